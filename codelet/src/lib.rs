@@ -33,14 +33,20 @@ extern crate std;
 pub mod cli;
 mod macros;
 
-pub use codelet_core::buffer::{Access, Buffer, Plain, Read, Write};
+pub use codelet_core::buffer::{Buffer, Grid, Handle, Instance, Plain, Read, Write};
+pub use codelet_core::call::{Added, Arg, Call, Later, Task, TaskId};
 pub use codelet_core::context::Context;
-pub use codelet_core::kernel::{Call, Image, Kernel, Outcome};
-pub use codelet_core::loan::Inputs;
+pub use codelet_core::kernel::{Image, Kernel, Outcome};
+pub use codelet_core::loan::{Inputs, Outputs, Rows};
+pub use codelet_core::local::{CpuCopy, Dma};
+pub use codelet_core::procedure::Frame;
+pub use codelet_core::tile::{Tile, TileMut};
+pub use codelet_core::view::{Out, Scratch, Sum, TileOut};
 #[cfg(not(target_os = "none"))]
 pub use codelet_host::{
-    Buffers, Error, Graph, Placement, Progress, Report, SubsystemReport, TaskId, Trace, UnitReport,
-    Universe, Work,
+    Access, Buffers, Cancel, Cell, Communication, Data, Error, Graph, Lends, Limit, LinkReport,
+    Loan, Passed, Placement, Progress, Report, SubsystemReport, Trace, UnitReport, Universe, Work,
+    with,
 };
 pub use codelet_macros::{kernel, object, value};
 pub use codelet_objects::{
@@ -53,8 +59,13 @@ use codelet_riscv as _;
 /// What the macros expand to.
 #[doc(hidden)]
 pub mod __private {
-    pub use codelet_core::buffer::Use;
-    pub use codelet_core::kernel::{Fingerprint, Function, Item, Project, Service, decode, table};
+    pub use codelet_core::buffer::{Mode, Use};
+    pub use codelet_core::call::{Argument, ArgumentList};
+    pub use codelet_core::kernel::{
+        Fingerprint, Function, Item, Project, Service, Traits, decode, table,
+    };
+    pub use codelet_core::procedure::Pace;
+    pub use codelet_core::view::merge;
     #[cfg(not(target_os = "none"))]
     pub use codelet_host::{Level, log, serve_if_plane};
     pub use codelet_objects::{
@@ -71,6 +82,10 @@ mod manual {
     mod readme {}
     #[doc = include_str!("../../docs/graphs.md")]
     mod graphs {}
+    #[doc = include_str!("../../docs/control.md")]
+    mod control {}
+    #[doc = include_str!("../../docs/data.md")]
+    mod data {}
     #[doc = include_str!("../../docs/objects.md")]
     mod objects {}
 }

@@ -39,10 +39,18 @@ macro_rules! image {
 /// Makes a binary the firmware for an image on a board, and a call of a `fn() -> ExitCode`
 /// anywhere else.
 ///
-/// The file opens with `#![cfg_attr(target_os = "none", no_std, no_main)]`.
+/// The file opens with `#![cfg_attr(target_os = "none", no_std, no_main)]`. A last argument
+/// `dma = &ENGINE` gives the [`Dma`](crate::Dma) that fills the units' local memory.
 #[macro_export]
 macro_rules! main {
     ($image:path, $host:path $(,)?) => {
+        $crate::main!($image, $host, dma = &$crate::CpuCopy);
+    };
+    ($image:path, $host:path, dma = $dma:expr $(,)?) => {
+        #[cfg(target_os = "none")]
+        #[unsafe(no_mangle)]
+        static CODELET_DMA: &dyn $crate::Dma = $dma;
+
         #[cfg(target_os = "none")]
         #[unsafe(no_mangle)]
         static CODELET_IMAGE: &$crate::Image = &$image;

@@ -1,10 +1,13 @@
 //! What a running kernel can ask of its unit.
 
 use core::fmt::{Display, Write};
+use core::ops::Range;
 use core::time::Duration;
 
-use crate::kernel::{self, Image, Kernel, MAX_VALUES, Outcome, Service, Values};
-use crate::loan::Arguments;
+use crate::kernel::{Image, Kernel};
+
+/// The most bytes that the plain values of a delegation take when encoded.
+pub const MAX_DELEGATED: usize = 512;
 
 /// A task failed, and its message has been written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +26,37 @@ pub struct Site {
     pub clock: fn() -> Duration,
 }
 
+/// A running task's link to its manager. What is written to it says why the task failed.
+pub trait Venue: Write {
+    /// Takes more of the task's [steps](crate::procedure::Step).
+    fn record(&mut self, bytes: &[u8]);
+
+    /// Whether the task's result is no longer wanted.
+    fn is_cancelled(&self) -> bool {
+        false
+    }
+
+    /// Whether a procedure should leave what it spawns to the manager.
+    fn wants_work(&mut self) -> bool {
+        self.is_cancelled()
+    }
+
+    /// The longest that a kernel may last, to be called rather than left to the manager.
+    fn quick(&self) -> Duration {
+        Duration::from_micros(10)
+    }
+
+    /// Sees to it that the task runs nowhere else. Returns `false` if it is too late.
+    fn commit(&mut self) -> bool {
+        true
+    }
+
+    /// The addresses of the unit's local memory.
+    fn local_memory(&self) -> Range<usize> {
+        0..0
+    }
+}
+
 /// The rest of a task, which a kernel has handed to a unit.
 #[derive(Debug)]
 pub struct Delegation {
@@ -31,13 +65,13 @@ pub struct Delegation {
     /// The index of the kernel to run.
     pub function: usize,
     /// That kernel's plain values.
-    pub values: Values,
+    pub values: heapless::Vec<u8, MAX_DELEGATED>,
 }
 
 /// The unit that runs a kernel. A kernel gets it by having a `&mut Context` parameter.
 pub struct Context<'a> {
-    site: &'a Site,
-    message: &'a mut dyn Write,
+    pub(crate) site: &'a Site,
+    pub(crate) venue: &'a mut dyn Venue,
     failed: bool,
     delegation: Option<Delegation>,
 }
@@ -58,20 +92,33 @@ impl<'a> Context<'a> {
         (self.site.clock)()
     }
 
+    /// Whether the run has been cancelled or has failed, or this task has been taken elsewhere. A
+    /// long kernel can ask now and then, and return early.
+    pub fn is_cancelled(&self) -> bool {
+        self.venue.is_cancelled()
+    }
+
+    /// The addresses of this unit's local memory, where its arguments lie. Empty if it has none.
+    pub fn local_memory(&self) -> Range<usize> {
+        self.venue.local_memory()
+    }
+
     /// Continues this task, once the kernel returns, with kernel `K` on another unit of this
     /// subsystem. `K` gets `values` as its plain parameters, and this kernel's buffers in the same
-    /// order. The package goes straight to that unit, and the task ends when `K` does.
+    /// order. The package goes straight to that unit, and the task ends with `K`'s result.
     ///
-    /// The task fails if there is no such unit, if `K` is not in the image, or on a second call.
+    /// The task fails if there is no such unit, if `K` is a procedure or is not in the image, if
+    /// the values take more than 512 bytes, or on a second call.
     pub fn delegate<K: Kernel>(&mut self, unit: usize, values: K::Values) {
         let name = K::FUNCTION.name;
-        let mut space = [0; MAX_VALUES];
+        let mut space = [0; MAX_DELEGATED];
         let function = self.site.image.index_of(K::FUNCTION.fingerprint);
-        let cause: &dyn Display = match (function, kernel::encode(&values, &mut space)) {
-            _ if unit >= self.site.units => &"there is no such unit in this subsystem",
-            _ if self.delegation.is_some() => &"a kernel can delegate only once",
-            (None, _) => &"it is not listed in `image!`",
-            (_, Err(_)) => &kernel::TooLarge,
+        let cause = match (function, postcard::to_slice(&values, &mut space)) {
+            _ if unit >= self.site.units => "there is no such unit in this subsystem",
+            _ if self.delegation.is_some() => "a kernel can delegate only once",
+            _ if K::TRAITS.spawns => "it is a procedure",
+            (None, _) => "it is not listed in `image!`",
+            (_, Err(_)) => "its plain arguments take more than 512 bytes",
             (Some(function), Ok(bytes)) => {
                 let values = bytes.iter().copied().collect();
                 self.delegation = Some(Delegation { unit, function, values });
@@ -81,56 +128,40 @@ impl<'a> Context<'a> {
         self.fail(&format_args!("cannot delegate `{name}` to unit {unit}: {cause}"));
     }
 
-    #[doc(hidden)]
-    #[inline]
-    pub fn new(site: &'a Site, message: &'a mut dyn Write) -> Self {
-        Self { site, message, failed: false, delegation: None }
-    }
-
-    /// Runs a kernel, and those that it delegates to this same unit. Returns what is left for
-    /// another unit.
-    #[doc(hidden)]
-    #[inline]
-    pub fn run(
-        &mut self,
-        function: usize,
-        values: &[u8],
-        mut loans: Arguments<'_>,
-    ) -> Result<Option<&Delegation>, Failed> {
-        self.call(function, values, loans.reborrow())?;
-        while let Some(next) = self.delegation.take_if(|next| next.unit == self.site.unit) {
-            self.call(next.function, &next.values, loans.reborrow())?;
-        }
-        Ok(self.delegation.as_ref())
-    }
-
     /// Fails the task. Only the first cause is kept.
     #[doc(hidden)]
     #[cold]
     pub fn fail(&mut self, cause: &dyn Display) -> Failed {
         if !core::mem::replace(&mut self.failed, true) {
             // The task has failed whether or not its message is whole.
-            let _ = write!(self.message, "{cause}");
+            let _ = write!(self.venue, "{cause}");
         }
         Failed
     }
 
-    /// Ends a kernel that returned `outcome`.
-    #[doc(hidden)]
     #[inline]
-    pub fn conclude(&mut self, outcome: impl Outcome) -> Result<(), Failed> {
-        match outcome.error() {
-            Some(cause) => Err(self.fail(cause)),
-            None if self.failed => Err(Failed),
-            None => Ok(()),
-        }
+    pub(crate) fn new(site: &'a Site, venue: &'a mut dyn Venue) -> Self {
+        Self { site, venue, failed: false, delegation: None }
     }
 
     #[inline]
-    fn call(&mut self, function: usize, values: &[u8], loans: Arguments<'_>) -> Result<(), Failed> {
-        match self.site.image.functions.get(function).map(|function| function.service) {
-            Some(Service::Kernel(service)) => service(values, loans, self),
-            _ => Err(self.fail(&format_args!("the image has no kernel {function}"))),
+    pub(crate) fn outcome(&self) -> Result<(), Failed> {
+        if self.failed { Err(Failed) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub(crate) fn delegation(&self) -> Option<&Delegation> {
+        self.delegation.as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn take_own_delegation(&mut self) -> Option<Delegation> {
+        self.delegation.take_if(|next| next.unit == self.site.unit)
+    }
+
+    pub(crate) fn record(&mut self, bytes: &[u8]) {
+        if !self.failed {
+            self.venue.record(bytes);
         }
     }
 }

@@ -2,35 +2,17 @@
 
 use core::any::Any;
 use core::fmt::Display;
-use core::marker::PhantomData;
 
 use postcard_schema::Schema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::buffer::{Plain, Use};
-use crate::context::{Context, Failed};
+use crate::buffer::Plain;
+use crate::call::{Added, ArgumentList, Later};
+use crate::context::Failed;
 use crate::loan::{Arguments, BadArguments};
-
-/// The most bytes that a kernel's plain values take when encoded. Larger data goes in buffers.
-pub const MAX_VALUES: usize = 512;
-
-/// A call's plain values, encoded.
-pub type Values = heapless::Vec<u8, MAX_VALUES>;
-
-/// A call's plain values take more than [`MAX_VALUES`] bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("its plain arguments take more than {MAX_VALUES} bytes: pass large data in a buffer")]
-pub struct TooLarge;
-
-/// Encodes a call's plain values into `space`.
-#[inline]
-pub fn encode<'a>(
-    values: &impl Serialize,
-    space: &'a mut [u8; MAX_VALUES],
-) -> Result<&'a mut [u8], TooLarge> {
-    postcard::to_slice(values, space).map_err(|_| TooLarge)
-}
+use crate::procedure::{Frame, Pace};
+use crate::view::Merge;
 
 /// Decodes a call's plain values.
 #[inline]
@@ -45,9 +27,28 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, BadArguments> {
 #[derive(Clone, Copy)]
 pub enum Service {
     /// A kernel's.
-    Kernel(fn(&[u8], Arguments<'_>, &mut Context<'_>) -> Result<(), Failed>),
+    Kernel(&'static Traits),
     /// A method's or a constructor's, of a type that `codelet-objects` knows.
     Method(&'static (dyn Any + Sync)),
+}
+
+/// What the runtime knows of a kernel.
+#[derive(Clone, Copy)]
+pub struct Traits {
+    /// Unpacks a call, and runs it.
+    pub service: fn(&[u8], Arguments<'_>, &mut Frame<'_>) -> Result<(), Failed>,
+    /// Whether it is a procedure.
+    pub spawns: bool,
+    /// Whether it has a result.
+    pub returns: bool,
+    /// Whether it must never be run again.
+    pub has_effects: bool,
+    /// Whether it has a `Context`, and so may delegate.
+    pub may_delegate: bool,
+    /// Its speed, if it takes only values, and so can be called by a procedure that spawns it.
+    pub pace: Option<&'static Pace>,
+    /// How to add up each of its sums.
+    pub merges: &'static [Merge],
 }
 
 /// An entry of the function table.
@@ -68,6 +69,23 @@ pub trait Kernel {
     type Values: Serialize + DeserializeOwned;
     /// Its entry in the function table.
     const FUNCTION: Function;
+    /// What it returns, without any `Result` or `Later` around that.
+    type Output: Serialize + DeserializeOwned;
+    /// What `Graph::add` gives for it.
+    type Task: Added;
+    #[doc(hidden)]
+    type Arguments: ArgumentList;
+    #[doc(hidden)]
+    const TRAITS: Traits;
+
+    /// Calls it, if it has a pace.
+    #[doc(hidden)]
+    fn call(
+        _values: <Self::Arguments as ArgumentList>::Values,
+        _frame: &mut Frame<'_>,
+    ) -> Later<Self::Output> {
+        unreachable!("it takes more than values")
+    }
 }
 
 /// What `codelet::image!` lists: a kernel, or an object.
@@ -88,24 +106,6 @@ pub const fn table<const N: usize>(mut items: &[&[Function]]) -> [Function; N] {
         (filled, items) = (filled + item.len(), rest);
     }
     table
-}
-
-/// A kernel and its arguments, ready to be added to a graph.
-#[derive(Debug)]
-#[must_use = "a call does nothing until it is added to a graph"]
-pub struct Call<K: Kernel, U> {
-    #[doc(hidden)]
-    pub values: K::Values,
-    #[doc(hidden)]
-    pub uses: U,
-    kernel: PhantomData<K>,
-}
-
-impl<K: Kernel, U: Iterator<Item = Use>> Call<K, U> {
-    #[doc(hidden)]
-    pub fn new(values: K::Values, uses: U) -> Self {
-        Self { values, uses, kernel: PhantomData }
-    }
 }
 
 /// The Cargo package whose binary is a program's firmware.
@@ -151,6 +151,15 @@ impl Fingerprint {
         self.bytes(&postcard_schema::key::hash::fnv1a64::hash_ty_path::<T>(""))
     }
 
+    /// Adds the layout of a kernel's result.
+    pub const fn result<T: Schema>(self) -> Self {
+        assert!(
+            !matches!(T::SCHEMA.name.as_bytes(), [b'R', b'e', b's', b'u', b'l', b't', b'<', ..]),
+            "a kernel's error would pass as a value: write its return type as `Result<…>`"
+        );
+        self.value::<T>()
+    }
+
     /// Adds the size of a buffer's items.
     pub const fn items<T: Plain>(self) -> Self {
         assert!(size_of::<T>() > 0, "a buffer's items cannot be empty");
@@ -166,11 +175,11 @@ impl Fingerprint {
     }
 }
 
-/// What a kernel or a closure returns: nothing, or a `Result` whose error fails the run.
+/// What a closure returns: nothing, or a `Result` whose error fails the run.
 #[diagnostic::on_unimplemented(
-    message = "a task cannot return `{Self}`",
+    message = "a closure cannot return `{Self}` from its task",
     label = "expected `()` or `Result<(), impl Display>`",
-    note = "results leave a task through its `&mut` buffers"
+    note = "results leave a closure through a cell or a buffer that it writes"
 )]
 pub trait Outcome {
     #[doc(hidden)]

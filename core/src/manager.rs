@@ -1,14 +1,17 @@
 //! The scheduler: a state machine with no I/O, clock or threads of its own.
 //!
 //! Each subsystem has a manager. It owns the counters of the clusters whose home it is, a queue of
-//! ready clusters, and the state of each of its units. A unit's state goes round:
+//! ready clusters, and the state of each of its units' slots. A thread has one slot, and a unit
+//! behind a mailbox a few, so that its next task's data can come while it works. A state goes round:
 //!
 //! 1. `Idle` to `Running`, in [`Manager::dispatch`];
-//! 2. `Running` to `Finished`, in [`Manager::finish`], while its results are brought home;
+//! 2. `Running` to `Finished`, in [`Manager::finish`], if the cluster is taken back;
 //! 3. either of those to `Idle`, in [`Manager::retire`].
 //!
 //! Whoever has exclusive access takes the manager's *turn*. That need not be its own unit, which is
 //! why a long task strands neither the ready queue nor the releases that wait to be counted.
+
+use core::ops::DerefMut;
 
 use crate::counter::Counter;
 use crate::memory::Memory;
@@ -17,13 +20,49 @@ use crate::ring::{Receiver, Ring, Sender};
 /// Names one run of one graph.
 pub type FrameId = u32;
 
-/// Who can run a cluster.
+/// Who can run a cluster: any set of the host's threads and the arrays, or one unit of its home.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
-    /// Only host threads.
-    Host,
-    /// Any unit.
-    Anywhere,
+pub struct Reach(pub u32);
+
+impl Reach {
+    /// No subsystem.
+    pub const NOWHERE: Self = Self(0);
+    /// The host's threads.
+    pub const THREADS: Self = Self(1);
+    /// Every subsystem.
+    pub const ANYWHERE: Self = Self((1 << Self::UNIT_SHIFT) - 1);
+    const UNIT_SHIFT: u32 = 24;
+
+    /// The array with this index.
+    pub const fn array(index: usize) -> Self {
+        Self(2 << index)
+    }
+
+    /// Only the unit with this index, at the cluster's home.
+    pub const fn pinned(unit: usize) -> Self {
+        Self((unit as u32 + 1) << Self::UNIT_SHIFT)
+    }
+
+    /// The unit, if it is pinned to one.
+    #[inline]
+    pub fn unit(self) -> Option<usize> {
+        ((self.0 >> Self::UNIT_SHIFT) as usize).checked_sub(1)
+    }
+
+    /// Whether they have a subsystem in common.
+    #[inline]
+    pub fn meets(self, other: Self) -> bool {
+        self.0 & other.0 & Self::ANYWHERE.0 != 0
+    }
+}
+
+impl core::ops::BitOr for Reach {
+    type Output = Self;
+
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
 }
 
 /// What a manager needs to know of a cluster: codelets that run in order on one unit.
@@ -33,22 +72,23 @@ pub struct Cluster {
     pub counter: u32,
     /// The subsystem that counts its dependencies, and runs it unless it is stolen.
     pub home: u16,
-    /// The rank, then one bit for the reach.
-    rank_and_reach: u16,
+    /// Within a frame and a priority, the lowest goes first.
+    pub rank: u16,
 }
 
-impl Cluster {
-    /// The rank of the least urgent clusters.
-    pub const LAST_RANK: u16 = u16::MAX >> 1;
+/// What else there may be to say of a cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Terms {
+    /// Who can run it.
+    pub reach: Reach,
+    /// The highest goes first.
+    pub priority: i16,
+}
 
-    /// A cluster of rank 0, the most urgent.
-    pub fn new(home: u16, counter: u32, reach: Reach) -> Self {
-        Self { counter, home, rank_and_reach: reach as u16 }
-    }
-
-    /// Sets the rank, which is at most [`Self::LAST_RANK`].
-    pub fn set_rank(&mut self, rank: u16) {
-        self.rank_and_reach = (rank << 1) | (self.rank_and_reach & 1);
+impl Default for Terms {
+    #[inline]
+    fn default() -> Self {
+        Self { reach: Reach::THREADS, priority: 0 }
     }
 }
 
@@ -75,14 +115,15 @@ impl ClusterId {
 /// A cluster whose dependencies have all arrived. The least goes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ready {
-    /// Deeper frames first, so that recursion finishes what it has opened; then by rank.
-    turn: u32,
+    /// By priority; then deeper frames first, so that recursion finishes what it has opened; then
+    /// by rank.
+    turn: u64,
     /// Which cluster.
     pub id: ClusterId,
 }
 
 /// Storage for ready clusters. It must have room for all that can be ready at once.
-pub trait ReadyQueue {
+pub trait ReadyQueue: Default {
     /// Adds a cluster.
     fn push(&mut self, ready: Ready);
     /// Removes the least cluster.
@@ -117,8 +158,12 @@ pub struct Ledger<'a> {
     pub counters: &'a mut [Counter],
     /// How many frames have used these counters, this one included.
     pub round: u32,
+    /// The terms of all the frame's clusters, or none if they all have the default.
+    pub terms: &'a [Terms],
     /// How many procedures enclose the frame.
-    pub depth: u16,
+    pub depth: u32,
+    /// What is added to its clusters' priorities.
+    pub priority: i16,
 }
 
 /// Storage for the ledgers of open frames.
@@ -134,47 +179,83 @@ pub enum UnitState {
     Idle,
     /// Has this cluster.
     Running(ClusterId),
-    /// Has run this cluster, whose dependants are not yet released.
+    /// Answers for this cluster no longer, but is not yet free.
     Finished(ClusterId),
 }
 
+/// A cluster that has been given to a slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dispatch {
+    /// The slot. Its unit is this, modulo the number of units.
+    pub slot: usize,
+    /// The cluster, as it can be [queued](Manager::queue) again.
+    pub ready: Ready,
+    /// Who can run it.
+    pub reach: Reach,
+}
+
+/// How many ready clusters a thief chooses among, for each that it takes.
+const CHOICE: usize = 8;
+
 /// One subsystem's manager, in the storage that it is given.
 #[derive(Debug)]
-pub struct Manager<Q, U, L> {
-    /// One queue for each [`Reach`], so that a thief finds what it can run at once.
-    ready: [Q; 2],
-    units: U,
-    reach: Reach,
+pub struct Manager<S, U, L> {
+    /// One queue for each [`Reach`] that has been seen, so that a thief finds what it can run.
+    queues: S,
+    slots: U,
+    units: usize,
+    /// Which subsystem this is, or [`Reach::THREADS`].
+    kind: Reach,
+    /// How many of its slots each unit may have in use.
+    pub depth: usize,
+    /// It steals while it has fewer ready clusters than this for each idle unit.
+    pub threshold: usize,
     /// The counters.
     pub ledgers: L,
 }
 
-impl<Q: ReadyQueue, U: AsRef<[UnitState]> + AsMut<[UnitState]>, L: Ledgers> Manager<Q, U, L> {
-    /// A manager whose units are host threads (`Reach::Host`) or not (`Reach::Anywhere`).
-    pub fn new(ready: [Q; 2], units: U, reach: Reach, ledgers: L) -> Self {
-        Self { ready, units, reach, ledgers }
+impl<Q, S, U, L> Manager<S, U, L>
+where
+    Q: ReadyQueue,
+    S: Default + DerefMut<Target = [(Reach, Q)]> + Extend<(Reach, Q)>,
+    U: DerefMut<Target = [UnitState]>,
+    L: Ledgers,
+{
+    /// A manager of `units` units, which share `slots` equally.
+    pub fn new(slots: U, units: usize, kind: Reach, ledgers: L) -> Self {
+        Self { queues: S::default(), slots, units, kind, depth: 1, threshold: 1, ledgers }
     }
 
     /// Counts an arrival, and queues the cluster if it was the last. One for a closed frame is
     /// dropped.
     #[inline]
     pub fn arrive(&mut self, id: ClusterId) {
-        self.queue_if(id, Counter::arrive);
-    }
-
-    /// Queues a cluster again, which gave up its unit to wait for something that has now come.
-    pub fn resume(&mut self, id: ClusterId) {
-        self.queue_if(id, |_, _| true);
-    }
-
-    #[inline]
-    fn queue_if(&mut self, id: ClusterId, is_ready: impl FnOnce(&mut Counter, u32) -> bool) {
         let Some(ledger) = self.ledgers.get(id.frame) else { return };
         let cluster = ledger.clusters[id.cluster as usize];
-        if is_ready(&mut ledger.counters[cluster.counter as usize], ledger.round) {
-            let turn = u32::from(!ledger.depth) << 16 | u32::from(cluster.rank_and_reach >> 1);
-            self.ready[usize::from(cluster.rank_and_reach & 1)].push(Ready { turn, id });
+        if ledger.counters[cluster.counter as usize].arrive(ledger.round) {
+            let terms = ledger.terms.get(id.cluster as usize).copied().unwrap_or_default();
+            let lateness = i16::MAX.abs_diff(terms.priority.saturating_add(ledger.priority));
+            let turn = u64::from(lateness) << 48
+                | u64::from(!ledger.depth) << 16
+                | u64::from(cluster.rank);
+            self.queue(terms.reach, Ready { turn, id });
         }
+    }
+
+    /// Queues a cluster that is ready, and that this manager's units can run.
+    #[inline]
+    pub fn queue(&mut self, reach: Reach, ready: Ready) {
+        match self.queues.iter_mut().find(|(known, _)| *known == reach) {
+            Some((_, queue)) => queue.push(ready),
+            None => self.add_queue(reach, ready),
+        }
+    }
+
+    #[cold]
+    fn add_queue(&mut self, reach: Reach, ready: Ready) {
+        let mut queue = Q::default();
+        queue.push(ready);
+        self.queues.extend([(reach, queue)]);
     }
 
     /// Counts the arrivals logged in a deferred release queue.
@@ -185,91 +266,151 @@ impl<Q: ReadyQueue, U: AsRef<[UnitState]> + AsMut<[UnitState]>, L: Ledgers> Mana
         }
     }
 
-    /// Gives the most urgent ready cluster to an idle unit.
+    /// Gives the most urgent ready cluster to the least loaded unit that can run it.
     #[inline]
-    pub fn dispatch(&mut self) -> Option<(usize, ClusterId)> {
-        let unit = self.units.as_ref().iter().position(|&state| state == UnitState::Idle)?;
-        let (_, ready) = self.pop(Reach::Host)?;
-        self.units.as_mut()[unit] = UnitState::Running(ready.id);
-        Some((unit, ready.id))
+    pub fn dispatch(&mut self) -> Option<Dispatch> {
+        if let [state] = *self.slots {
+            return if state == UnitState::Idle { self.dispatch_to(0) } else { None };
+        }
+        let units = self.units;
+        (0..self.depth).flat_map(|load| (0..units).map(move |unit| (load, unit))).find_map(
+            |(load, unit)| {
+                let slot = self.idle_slot(unit).filter(|_| self.load(unit) == load)?;
+                self.dispatch_to(slot)
+            },
+        )
     }
 
-    /// Notes that a unit has run its cluster.
-    pub fn finish(&mut self, unit: usize) {
-        let state = &mut self.units.as_mut()[unit];
-        if let UnitState::Running(id) = *state {
-            *state = UnitState::Finished(id);
+    #[inline]
+    fn dispatch_to(&mut self, slot: usize) -> Option<Dispatch> {
+        let units = self.units;
+        let (reach, ready) =
+            self.pop(|reach| reach.unit().is_none_or(|own| own == slot % units))?;
+        self.slots[slot] = UnitState::Running(ready.id);
+        Some(Dispatch { slot, ready, reach })
+    }
+
+    /// Moves the cluster that has just been given to `slot` to a unit that has its data, if that
+    /// has no more to do. Returns the slot that has it now.
+    pub fn prefer(&mut self, slot: usize, unit: usize) -> usize {
+        let is_as_free = self.load(unit) < self.load(slot % self.units);
+        let other = self.idle_slot(unit).filter(|_| is_as_free).unwrap_or(slot);
+        self.slots.swap(slot, other);
+        other
+    }
+
+    /// Notes that a slot's cluster has been taken from it.
+    pub fn finish(&mut self, slot: usize) {
+        if let UnitState::Running(id) = self.slots[slot] {
+            self.slots[slot] = UnitState::Finished(id);
         }
     }
 
-    /// Frees a unit for its next cluster.
+    /// Frees a slot for its next cluster.
     #[inline]
-    pub fn retire(&mut self, unit: usize) {
-        self.units.as_mut()[unit] = UnitState::Idle;
+    pub fn retire(&mut self, slot: usize) {
+        self.slots[slot] = UnitState::Idle;
     }
 
-    /// Changes which cluster a running unit answers for, when its frame is planned anew.
-    pub fn reassign(&mut self, unit: usize, id: ClusterId) {
-        self.units.as_mut()[unit] = UnitState::Running(id);
+    /// Changes which cluster a slot answers for, when its frame is planned anew.
+    pub fn reassign(&mut self, slot: usize, id: ClusterId) {
+        self.slots[slot] = UnitState::Running(id);
     }
 
     /// The state array.
     #[inline]
-    pub fn units(&self) -> &[UnitState] {
-        self.units.as_ref()
+    pub fn slots(&self) -> &[UnitState] {
+        &self.slots
     }
 
-    /// How many ready clusters have this reach.
+    /// How many of its ready clusters a subsystem of this kind could take.
     #[inline]
-    pub fn ready(&self, reach: Reach) -> usize {
-        self.ready[reach as usize].count()
+    pub fn ready_for(&self, kind: Reach) -> usize {
+        let queues = self.queues.iter().filter(|(reach, _)| reach.meets(kind));
+        queues.map(|(_, queue)| queue.count()).sum()
     }
 
-    /// Whether the ready queue is below the threshold for stealing: a cluster for each idle unit.
+    /// Who could take one of its ready clusters, and whether it could dispatch one itself.
+    #[inline]
+    pub fn offer(&self) -> (Reach, bool) {
+        let has_room = |unit| self.load(unit) < self.depth;
+        let (mut takers, mut can_dispatch) = (Reach::NOWHERE, false);
+        for &(reach, _) in self.queues.iter().filter(|(_, queue)| queue.count() > 0) {
+            can_dispatch |= match (reach.unit(), &*self.slots) {
+                (_, &[state]) => state == UnitState::Idle,
+                (Some(unit), _) => has_room(unit),
+                (None, _) => (0..self.units).any(has_room),
+            };
+            takers = takers | reach;
+        }
+        (Reach(takers.0 & Reach::ANYWHERE.0), can_dispatch)
+    }
+
+    /// Whether the ready queue is below the threshold for stealing.
     #[inline]
     pub fn is_hungry(&self) -> bool {
-        self.ready(Reach::Host) + self.ready(Reach::Anywhere) < self.idle_units()
+        self.ready_for(self.kind) < self.threshold.saturating_mul(self.idle_units().max(1))
     }
 
-    /// Takes half of what `victim` can spare and this manager's units can run, the most urgent
-    /// first. Returns how many clusters it took.
-    pub fn steal(&mut self, victim: &mut Self) -> usize {
-        let spare = match (victim.reach, self.reach) {
-            // An array keeps what its idle units are about to start. An idle thread keeps nothing:
-            // it may be asleep, or off its core.
-            (Reach::Anywhere, _) => {
-                victim.ready(Reach::Anywhere).saturating_sub(victim.idle_units())
-            }
-            (Reach::Host, Reach::Anywhere) => victim.ready(Reach::Anywhere),
-            (Reach::Host, Reach::Host) => victim.ready(Reach::Anywhere) + victim.ready(Reach::Host),
-        };
-        let share = spare.div_ceil(2);
-        for (reach, ready) in core::iter::from_fn(|| victim.pop(self.reach)).take(share) {
-            self.ready[reach as usize].push(ready);
+    /// How many clusters this manager would take from `victim`: half the difference between what
+    /// it has, and what the other can spare of the work that it can run.
+    pub fn share_of(&self, victim: &Self) -> usize {
+        // An array keeps what its idle units are about to start. An idle thread keeps nothing: it
+        // may be asleep, or off its core.
+        let kept = if victim.kind == Reach::THREADS { 0 } else { victim.idle_units() };
+        victim.ready_for(self.kind).saturating_sub(kept + self.ready_for(self.kind)).div_ceil(2)
+    }
+
+    /// Takes the most urgent cluster that this manager's units can run, `count` times.
+    pub fn steal(&mut self, victim: &mut Self, count: usize) {
+        let kind = self.kind;
+        let stolen = core::iter::from_fn(|| victim.pop(|reach| reach.meets(kind)));
+        stolen.take(count).for_each(|(reach, ready)| self.queue(reach, ready));
+    }
+
+    /// Like [`steal`](Self::steal) for one cluster: the cheapest of the most urgent few.
+    pub fn steal_cheapest(&mut self, victim: &mut Self, cost: impl Fn(ClusterId) -> i64) {
+        let choice = core::iter::from_fn(|| victim.pop(|reach| reach.meets(self.kind)));
+        let choice: heapless::Vec<_, CHOICE> = choice.take(CHOICE).collect();
+        let cheapest = choice.iter().map(|(_, ready)| ready.id).min_by_key(|&id| cost(id));
+        for (reach, ready) in choice {
+            if Some(ready.id) == cheapest { &mut *self } else { &mut *victim }.queue(reach, ready);
         }
-        share
     }
 
-    /// Empties the ready queue.
-    pub fn drain(&mut self) -> impl Iterator<Item = ClusterId> {
-        core::iter::from_fn(|| self.pop(Reach::Host)).map(|(_, ready)| ready.id)
+    /// Empties the ready queues.
+    pub fn drain(&mut self) -> impl Iterator<Item = (Reach, Ready)> {
+        core::iter::from_fn(|| self.pop(|_| true))
+    }
+
+    /// How many of a unit's slots are in use.
+    #[inline]
+    pub fn load(&self, unit: usize) -> usize {
+        let own = self.slots[unit..].iter().step_by(self.units);
+        own.filter(|&&state| state != UnitState::Idle).count()
+    }
+
+    #[inline]
+    fn idle_slot(&self, unit: usize) -> Option<usize> {
+        (unit..self.slots.len())
+            .step_by(self.units)
+            .find(|&slot| self.slots[slot] == UnitState::Idle)
     }
 
     #[inline]
     fn idle_units(&self) -> usize {
-        self.units().iter().filter(|&&state| state == UnitState::Idle).count()
+        (0..self.units).filter(|&unit| self.load(unit) == 0).count()
     }
 
-    /// Removes the most urgent cluster that a unit of the given kind can run.
+    /// Removes the most urgent cluster whose reach will do.
     #[inline]
-    fn pop(&mut self, unit: Reach) -> Option<(Reach, Ready)> {
-        let [host, anywhere] = &mut self.ready;
-        let host_is_first = unit == Reach::Host
-            && anywhere.peek().is_none_or(|other| host.peek().is_some_and(|own| own < other));
-        if host_is_first {
-            Some((Reach::Host, host.pop()?))
-        } else {
-            Some((Reach::Anywhere, anywhere.pop()?))
-        }
+    fn pop(&mut self, will_do: impl Fn(Reach) -> bool) -> Option<(Reach, Ready)> {
+        let (reach, queue) = match &mut *self.queues {
+            [only] => Some(only).filter(|(reach, _)| will_do(*reach))?,
+            queues => (queues.iter_mut())
+                .filter(|(reach, queue)| will_do(*reach) && queue.count() > 0)
+                .min_by_key(|(_, queue)| queue.peek())?,
+        };
+        Some((*reach, queue.pop()?))
     }
 }

@@ -54,12 +54,27 @@ pub struct Reply {
 pub struct Invocation {
     /// An index into the destination's function table.
     pub function: u32,
-    /// Where its [`Job`](crate::window::Job) lies.
+    /// Where its [`Job`](crate::job::Job) lies.
     pub job: u32,
-    /// The bytes of plain values there.
-    pub values: u32,
     /// The loans there.
     pub loans: u32,
+    /// The bytes of the job's body.
+    pub body: u32,
+    /// The bytes of plain values, with which the body opens.
+    pub values: u32,
+    /// Whether another unit has started the task, so that each loan is in its place.
+    pub is_delegated: bool,
+}
+
+/// What a unit has spent on a call.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Costs {
+    /// Its time.
+    pub nanos: u64,
+    /// The bytes that it has moved into its local memory and out.
+    pub staged: u32,
+    /// Those of them that it moved while it ran an earlier call.
+    pub staged_early: u32,
 }
 
 /// What a package says.
@@ -73,8 +88,10 @@ pub enum Body {
     Failed,
     /// The source panicked or trapped, for the reason in its `Text` so far, and has stopped.
     Halted,
-    /// The source has spent this many nanoseconds on the call.
-    Spent(u64),
+    /// What the source has spent on the call.
+    Spent(Costs),
+    /// Part of the call's [steps](crate::procedure::Step).
+    Steps(Chunk),
     /// Part of a message, in UTF-8.
     Text(Chunk),
     /// Part of the source's defmt stream.
@@ -107,14 +124,23 @@ impl Package {
             halves(kind, 0)
         };
         words[0] = match &self.body {
-            Body::Call(call) => with_words(1, &[call.function, call.job, call.values, call.loans]),
+            &Body::Call(Invocation { function, job, loans, body, values, is_delegated }) => {
+                with_words(1, &[function, job, loans, body, values, is_delegated.into()])
+            }
             Body::Done => with_words(2, &[]),
             Body::Failed => with_words(3, &[]),
             Body::Halted => with_words(4, &[]),
-            Body::Spent(nanos) => with_words(5, &[*nanos as u32, (nanos >> 32) as u32]),
-            Body::Text(bytes) | Body::Log(bytes) => {
+            &Body::Spent(Costs { nanos, staged, staged_early }) => {
+                with_words(5, &[nanos as u32, (nanos >> 32) as u32, staged, staged_early])
+            }
+            Body::Text(bytes) | Body::Log(bytes) | Body::Steps(bytes) => {
                 body.as_mut_bytes()[..bytes.len()].copy_from_slice(bytes);
-                halves(if matches!(self.body, Body::Text(_)) { 6 } else { 7 }, bytes.len() as u16)
+                let kind = match self.body {
+                    Body::Text(_) => 6,
+                    Body::Log(_) => 7,
+                    _ => 8,
+                };
+                halves(kind, bytes.len() as u16)
             }
         };
         words[1] = halves(self.source.0, self.destination.0);
@@ -130,15 +156,21 @@ impl Package {
         let ((kind, count), (source, destination), (slot, to)) =
             (halves(*head), halves(*route), halves(*reply));
         let chunk = || Chunk::from_slice(body.as_bytes().get(..count.into())?).ok();
-        let [function, job, values, loans, ..] = *body;
+        let [function, job, loans, bytes, values, hop, ..] = *body;
+        let is_delegated = hop != 0;
+        let [low, high, staged, staged_early, ..] = *body;
         let body = match kind {
-            1 => Body::Call(Invocation { function, job, values, loans }),
+            1 => Body::Call(Invocation { function, job, loans, body: bytes, values, is_delegated }),
             2 => Body::Done,
             3 => Body::Failed,
             4 => Body::Halted,
-            5 => Body::Spent(u64::from(body[0]) | u64::from(body[1]) << 32),
+            5 => {
+                let nanos = u64::from(low) | u64::from(high) << 32;
+                Body::Spent(Costs { nanos, staged, staged_early })
+            }
             6 => Body::Text(chunk()?),
             7 => Body::Log(chunk()?),
+            8 => Body::Steps(chunk()?),
             _ => return None,
         };
         Some(Self {

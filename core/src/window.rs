@@ -7,8 +7,10 @@
 //! Settings and identity open with the magic number and the version, and never move, so that any
 //! two versions can tell that they differ.
 
-use crate::kernel::{Image, MAX_VALUES};
-use crate::memory::{LINE, Memory, words_for};
+use zerocopy::IntoBytes;
+
+use crate::kernel::{Fingerprint, Image};
+use crate::memory::{LINE, Memory};
 use crate::package::{self, Endpoint};
 use crate::ring::Ring;
 use crate::sleep::Presence;
@@ -24,9 +26,11 @@ const SETTINGS: usize = 0;
 const IDENTITY: usize = LINE;
 const PRESENCES: usize = 2 * LINE;
 
-/// A unit has at most one call outstanding, so even if all are delegated to one unit, none waits
-/// for a slot.
-const SLOTS: u32 = MAX_UNITS as u32;
+/// The most calls that the host has outstanding with one unit.
+pub const DEPTH: usize = 4;
+
+/// Even if every outstanding call is delegated to one unit, none waits for a slot.
+const SLOTS: u32 = (MAX_UNITS * DEPTH) as u32;
 
 /// A ring of packages.
 pub type Mailbox = Ring<{ package::WORDS }>;
@@ -40,6 +44,8 @@ pub struct Layout {
     pub polls: u32,
     /// The words that are set aside for calls on objects.
     pub call_words: u32,
+    /// The bytes of each unit's local memory, or 0.
+    pub local: u32,
 }
 
 impl Layout {
@@ -52,15 +58,16 @@ impl Layout {
                 self.mailbox(source, destination).format(memory, 0);
             }
         }
-        memory.write(SETTINGS + 1, &[VERSION, self.units as u32, self.polls, self.call_words]);
+        let Self { units, polls, call_words, local } = self;
+        memory.write(SETTINGS + 1, &[VERSION, units as u32, polls, call_words, local]);
         memory.publish(SETTINGS, MAGIC);
     }
 
     /// Reads the settings, if a host of this version wrote them.
     pub fn read(memory: &(impl Memory + ?Sized)) -> Option<Self> {
         let is_formatted = memory.observe(SETTINGS) == MAGIC;
-        let [version, units, polls, call_words] = memory.read(SETTINGS + 1);
-        let layout = Self { units: units as usize, polls, call_words };
+        let [version, units, polls, call_words, local] = memory.read(SETTINGS + 1);
+        let layout = Self { units: units as usize, polls, call_words, local };
         let is_valid = is_formatted && version == VERSION && layout.units <= MAX_UNITS;
         (is_valid && layout.jobs() < memory.words()).then_some(layout)
     }
@@ -109,7 +116,8 @@ impl Identity {
     pub fn publish(memory: &(impl Memory + ?Sized), layout: Option<Layout>, image: &Image) {
         if let Some(layout) = layout {
             for (index, function) in image.functions.iter().enumerate() {
-                memory.copy_in(layout.jobs() + 2 * index, &function.fingerprint.to_le_bytes());
+                let hashes = [function.fingerprint, Fingerprint::of(function.name).0];
+                memory.copy_in(layout.jobs() + 4 * index, hashes.as_bytes());
             }
         }
         memory.write(IDENTITY + 1, &[VERSION, image.functions.len() as u32]);
@@ -124,95 +132,15 @@ impl Identity {
         })
     }
 
-    /// The fingerprints of the firmware's function table, in order.
+    /// For each entry of the firmware's function table: its fingerprint, and that of its name.
     pub fn fingerprints(
         self,
         memory: &(impl Memory + ?Sized),
         layout: Layout,
-    ) -> impl Iterator<Item = u64> {
-        (layout.jobs()..memory.words() - 1).step_by(2).take(self.functions as usize).map(|at| {
-            let [low, high] = memory.read(at);
-            u64::from(low) | u64::from(high) << 32
-        })
-    }
-}
-
-/// The arguments of one call, which belong to whoever holds its package.
-///
-/// ```text
-/// | plain values | place, bytes and writable for each loan | each loan's bytes, line-aligned ...
-/// ```
-#[derive(Clone, Copy, Debug)]
-pub struct Job {
-    /// Its first word, where the values are.
-    pub at: usize,
-}
-
-/// A buffer's place in the window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Staged {
-    /// Its first word.
-    pub at: usize,
-    /// Its size.
-    pub bytes: usize,
-    /// Whether the kernel may change it.
-    pub writable: bool,
-}
-
-impl Job {
-    const TABLE: usize = words_for(MAX_VALUES);
-    const ENTRY: usize = 3;
-
-    /// The words that a job takes, whose loans have these sizes.
-    pub fn words(sizes: impl ExactSizeIterator<Item = usize>) -> usize {
-        Self::head_words(sizes.len()) + sizes.map(Self::loan_words).sum::<usize>()
-    }
-
-    /// Where each of those loans goes.
-    pub fn places(
-        self,
-        sizes: impl ExactSizeIterator<Item = usize>,
-    ) -> impl Iterator<Item = usize> {
-        let first = self.at + Self::head_words(sizes.len());
-        sizes.scan(first, |next, size| {
-            Some(core::mem::replace(next, *next + Self::loan_words(size)))
-        })
-    }
-
-    fn head_words(loans: usize) -> usize {
-        (Self::TABLE + loans * Self::ENTRY).next_multiple_of(LINE)
-    }
-
-    fn loan_words(bytes: usize) -> usize {
-        words_for(bytes).next_multiple_of(LINE)
-    }
-
-    /// The job that another endpoint named, if its head lies among the window's jobs.
-    pub fn checked(
-        memory: &(impl Memory + ?Sized),
-        layout: Layout,
-        at: u32,
-        loans: u32,
-    ) -> Option<Self> {
-        let end = u64::from(at) + Self::TABLE as u64 + u64::from(loans) * Self::ENTRY as u64;
-        let at = at as usize;
-        (at >= layout.jobs() && end <= memory.words() as u64).then_some(Self { at })
-    }
-
-    /// Describes loan `index`.
-    pub fn set_loan(self, memory: &(impl Memory + ?Sized), index: usize, loan: Staged) {
-        memory.write(self.entry(index), &[loan.at as u32, loan.bytes as u32, loan.writable.into()]);
-    }
-
-    /// Reads loan `index`, if its bytes lie after the job's start and within the window.
-    pub fn loan(self, memory: &(impl Memory + ?Sized), index: usize) -> Option<Staged> {
-        let [at, bytes, writable] = memory.read(self.entry(index)).map(|word| word as usize);
-        let room = memory.words().checked_sub(at)?;
-        let is_inside = at > self.at && words_for(bytes) <= room;
-        is_inside.then_some(Staged { at, bytes, writable: writable != 0 })
-    }
-
-    fn entry(self, index: usize) -> usize {
-        self.at + Self::TABLE + index * Self::ENTRY
+    ) -> impl Iterator<Item = [u64; 2]> {
+        (layout.jobs()..memory.words() - 3)
+            .step_by(4)
+            .take(self.functions as usize)
+            .map(|at| zerocopy::transmute!(memory.read::<4>(at)))
     }
 }

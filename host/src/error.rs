@@ -44,6 +44,13 @@ pub enum Error {
         cause: String,
     },
 
+    /// The run was stopped from outside. Tasks not yet started were skipped.
+    #[error("the run was cancelled{}", if *at_deadline { " at its deadline" } else { "" })]
+    Cancelled {
+        /// Whether its deadline passed, rather than a [`Cancel`](crate::Cancel) being used.
+        at_deadline: bool,
+    },
+
     /// An array's image could not be built or started, or is not this program's.
     #[error("{board}: {cause}")]
     Board {
@@ -54,7 +61,7 @@ pub enum Error {
     },
 
     /// A task tried to run a graph, which would have it wait on the runtime.
-    #[error("a task cannot wait for a graph: add the inner graph with `Graph::procedure`")]
+    #[error("a task cannot wait for a graph: use `Graph::compose`, or mark the task as `blocking`")]
     WaitInTask,
 
     /// A call on an object failed, or named a plane that is not there.

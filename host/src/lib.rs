@@ -7,6 +7,7 @@
 
 mod array;
 mod clock;
+mod data;
 mod error;
 mod graph;
 mod log;
@@ -20,10 +21,11 @@ mod universe;
 #[doc(hidden)]
 pub use array::serve_if_plane;
 pub use error::Error;
-pub use graph::{Buffers, Graph, TaskId, Work};
+pub use graph::{Access, Buffers, Cell, Data, Graph, Lends, Loan, Passed, Work, with};
 #[doc(hidden)]
 pub use log::{Level, log};
-pub use placement::Placement;
-pub use report::{Progress, Report, SubsystemReport, UnitReport};
+pub use placement::{Communication, Placement};
+pub use report::{LinkReport, Progress, Report, SubsystemReport, UnitReport};
+pub use runtime::{Cancel, Limit};
 pub use trace::Trace;
 pub use universe::Universe;

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use codelet_core::window::MAX_UNITS;
 
 use crate::Error;
-use crate::array::{Array, KINDS};
+use crate::array::{Array, Kind};
 
 const MAX_THREADS: usize = 256;
 const MAX_ARRAYS: usize = 16;
@@ -21,6 +21,18 @@ pub struct Placement {
     pub(crate) threads: usize,
     pub(crate) arrays: Vec<Array>,
     pub(crate) queue: u32,
+    pub(crate) steal_threshold: usize,
+    pub(crate) communication: Option<Communication>,
+}
+
+/// Who follows communication tasks to their ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Communication {
+    /// The manager checks each in its turn, and puts an unfinished one back at the tail of its
+    /// queue. It takes no other thread, but a thread's manager checks nothing during a task.
+    Manager,
+    /// A proxy thread polls them, and releases their dependants.
+    Proxy,
 }
 
 /// How many cores this process may use, by its affinity mask and its cgroup.
@@ -30,7 +42,7 @@ pub fn usable_cores() -> usize {
 
 impl Default for Placement {
     fn default() -> Self {
-        Self { threads: usable_cores().min(MAX_THREADS), arrays: Vec::new(), queue: QUEUE }
+        Self::of_threads(usable_cores().min(MAX_THREADS))
     }
 }
 
@@ -40,6 +52,24 @@ impl Placement {
     #[must_use]
     pub fn with_queue(self, calls: u32) -> Self {
         Self { queue: calls.clamp(2, 4096).next_power_of_two(), ..self }
+    }
+
+    /// Has each manager steal while it has fewer ready tasks than this for each idle unit. At the
+    /// default of 1 it steals when it has nothing to run, and at 0 never.
+    #[must_use]
+    pub fn with_steal_threshold(self, steal_threshold: usize) -> Self {
+        Self { steal_threshold, ..self }
+    }
+
+    /// Sets who follows communication tasks. By default an array's manager moves its buffers, and a
+    /// proxy polls the tasks of [`Graph::communicate`](crate::Graph::communicate).
+    #[must_use]
+    pub fn with_communication(self, mode: Communication) -> Self {
+        Self { communication: Some(mode), ..self }
+    }
+
+    fn of_threads(threads: usize) -> Self {
+        Self { threads, arrays: Vec::new(), queue: QUEUE, steal_threshold: 1, communication: None }
     }
 
     /// The host's planes. It has one even if it is given no threads.
@@ -53,7 +83,7 @@ impl Placement {
             Some((units, image)) => (units, Some(PathBuf::from(image.trim()))),
             None => (entry, None),
         };
-        let (kind, count) = units.split_once(':').unwrap_or((units, ""));
+        let (kind, count) = units.rsplit_once(':').unwrap_or((units, ""));
         let kind = kind.trim();
         let count = |most: usize| {
             let count = count.trim().parse().ok().filter(|count| (1..=most).contains(count));
@@ -65,13 +95,11 @@ impl Placement {
             if image.is_some() {
                 return Err("threads run this program itself, and take no image".into());
             }
-        } else if let Some(kind) = KINDS.iter().find(|known| known.name == kind) {
+        } else {
+            let kind = std::sync::Arc::new(Kind::find(kind)?);
             let same = self.arrays.iter().filter(|array| array.kind.name == kind.name);
             let first = same.map(|array| array.units).sum();
             self.arrays.push(Array { kind, units: count(MAX_UNITS)?, first, image });
-        } else {
-            let kinds: Vec<_> = KINDS.iter().map(|kind| kind.name).collect();
-            return Err(format!("the kinds of unit are threads, {}", kinds.join(", ")));
         }
         if self.threads > MAX_THREADS || self.arrays.len() > MAX_ARRAYS {
             return Err(format!(
@@ -86,7 +114,7 @@ impl FromStr for Placement {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let mut placement = Self { threads: 0, arrays: Vec::new(), queue: QUEUE };
+        let mut placement = Self::of_threads(0);
         for entry in text.split(',') {
             let refusal = |cause| Error::Placement(format!("cannot place on {entry:?}: {cause}"));
             placement.add(entry).map_err(refusal)?;
@@ -99,8 +127,8 @@ impl fmt::Display for Placement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let threads = (self.threads > 0).then(|| format!("threads:{}", self.threads));
         let arrays = self.arrays.iter().map(|Array { kind, units, image, .. }| match image {
-            Some(image) => format!("{}:{units}={}", kind.name, image.display()),
-            None => format!("{}:{units}", kind.name),
+            Some(image) => format!("{}:{units}={}", kind.written, image.display()),
+            None => format!("{}:{units}", kind.written),
         });
         f.write_str(&threads.into_iter().chain(arrays).collect::<Vec<_>>().join(","))
     }
@@ -126,7 +154,7 @@ mod tests {
     #[test]
     fn names_the_entry_at_fault() {
         let count = "`threads` takes a count from 1 to 256, as in `threads:2`";
-        let kinds = "the kinds of unit are threads, process, qemu-riscv64";
+        let kinds = "the kinds of unit are threads, process, qemu-riscv64, and board files";
         for (text, entry, cause) in [
             ("threads", "threads", count),
             ("threads:0", "threads:0", count),

@@ -8,7 +8,9 @@ use serde::Serialize;
 
 use crate::runtime::Runtime;
 
-/// What one run of a graph did. It displays as a table of the units.
+/// What one run of a graph did. It displays as tables of the units, the managers and the links.
+///
+/// The tasks are this run's own. If other runs overlap it, the other counts include theirs.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Report {
@@ -18,6 +20,8 @@ pub struct Report {
     pub units: Vec<UnitReport>,
     /// Each manager: one for a thread, and one for a board.
     pub subsystems: Vec<SubsystemReport>,
+    /// Each link that data has crossed, in one direction.
+    pub links: Vec<LinkReport>,
 }
 
 /// One compute unit's part in a run.
@@ -30,6 +34,10 @@ pub struct UnitReport {
     pub tasks: u64,
     /// For a thread, the time for which it had work. For a board's core, its time in kernels.
     pub busy_seconds: f64,
+    /// The bytes that it moved into its local memory and out.
+    pub staged_bytes: u64,
+    /// Those of them that came while it ran an earlier task.
+    pub staged_early_bytes: u64,
 }
 
 /// One manager's part in a run.
@@ -38,26 +46,57 @@ pub struct UnitReport {
 pub struct SubsystemReport {
     /// Its units, such as `threads/0` or `qemu-riscv64/0-3`.
     pub name: Arc<str>,
+    /// The tasks that its units ran.
+    pub tasks: u64,
     /// The clusters that it took from other managers.
     pub steals: u64,
     /// How often it went to sleep.
     pub sleeps: u64,
     /// The arrivals that it logged for other managers to count.
     pub releases: u64,
-    /// Its communication tasks, each of which moved one buffer one way.
+    /// The tasks that it took back from its units, for others to run.
+    pub recalls: u64,
+    /// The transfers that it started for a unit that was still busy with an earlier task.
+    pub prefetches: u64,
+    /// How often it put an unfinished communication task back at the tail of its queue.
+    pub requeues: u64,
+    /// The communication tasks that it left to a proxy.
+    pub proxied: u64,
+    /// The copies that it gave up to make room.
+    pub evictions: u64,
+}
+
+/// What moved from one memory to another in a run.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct LinkReport {
+    /// `host`, or an array such as `process/0-1`.
+    pub from: Arc<str>,
+    /// The same. Both are one array where parts were gathered within its memory.
+    pub to: Arc<str>,
+    /// The rectangles that were copied.
     pub transfers: u64,
-    /// The bytes that those moved.
-    pub bytes_moved: u64,
+    /// Their size.
+    pub bytes: u64,
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let width = self.units.iter().map(|unit| unit.name.len()).max().unwrap_or(0);
         write!(f, "{:width$}  {:>9}  {:>10}  {:>4}", "unit", "tasks", "busy", "use")?;
-        for UnitReport { name, tasks, busy_seconds } in &self.units {
+        for UnitReport { name, tasks, busy_seconds, .. } in &self.units {
             let busy = Duration::from_secs_f64(*busy_seconds);
             let percent = 100.0 * busy_seconds / self.seconds;
             write!(f, "\n{name:width$}  {tasks:>9}  {busy:>10.2?}  {percent:>3.0}%")?;
+        }
+        let width = self.subsystems.iter().map(|manager| manager.name.len()).max().unwrap_or(0);
+        write!(f, "\n\n{:width$}  {:>9}  {:>7}  {:>7}", "manager", "tasks", "steals", "sleeps")?;
+        for SubsystemReport { name, tasks, steals, sleeps, .. } in &self.subsystems {
+            write!(f, "\n{name:width$}  {tasks:>9}  {steals:>7}  {sleeps:>7}")?;
+        }
+        for (index, LinkReport { from, to, transfers, bytes }) in self.links.iter().enumerate() {
+            let (gap, size) = (if index == 0 { "\n" } else { "" }, bytesize::ByteSize(*bytes));
+            write!(f, "\n{gap}{from} -> {to}: {size} in {transfers} transfers")?;
         }
         Ok(())
     }

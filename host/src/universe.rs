@@ -9,9 +9,9 @@ use codelet_objects::link::Charter;
 use codelet_objects::{Directory, Roster, SystemEntry, sys};
 
 use crate::array::{self, Blueprint, Exchange, Program, Service};
-use crate::graph::Spare;
-use crate::runtime::{Runtime, Seats, Worker, lock};
-use crate::{Error, Graph, Placement, log};
+use crate::graph::{Spare, Tasks};
+use crate::runtime::{Callers, RunOptions, Runtime, Schedule, Seats, lock};
+use crate::{Error, Graph, Placement, Report, log};
 
 /// A program's threads, processes and boards. It dereferences to their [`Directory`].
 ///
@@ -22,8 +22,7 @@ use crate::{Error, Graph, Placement, log};
 pub struct Universe {
     directory: Directory,
     pub(crate) runtime: Arc<Runtime>,
-    /// Held for the length of a run, so that runs take turns.
-    pub(crate) caller: Mutex<Worker>,
+    callers: Callers,
     spare: Mutex<Spare>,
     threads: Threads,
 }
@@ -47,6 +46,8 @@ impl Universe {
             Threads { runtime: runtime.clone(), planes: Vec::new(), services: Vec::new() };
 
         let (roster, exchange) = (roster(image, &placement), Arc::new(OnceLock::new()));
+        let buffer_bytes =
+            Vec::from_iter(placement.arrays.iter().map(|array| array.kind.buffer_bytes));
         let (mut starts, mut inside) = (Vec::new(), 1..1);
         for ((seat, array), program) in arrays.into_iter().zip(placement.arrays).zip(programs) {
             inside =
@@ -66,7 +67,7 @@ impl Universe {
         let boards = boards.collect::<Result<_, _>>()?;
 
         let bells = planes.iter().map(|plane| plane.bell()).collect();
-        let (opened, inboxes) = Exchange::new(roster, image, bells, boards);
+        let (opened, inboxes) = Exchange::new(roster, image, bells, boards, &buffer_bytes);
         let directory = exchange.get_or_init(|| opened).directory.clone();
         let (starting, started) = mpsc::channel::<()>();
         for ((plane, inboxes), name) in planes.into_iter().zip(inboxes).zip(directory.planes()) {
@@ -82,7 +83,7 @@ impl Universe {
         Ok(Self {
             directory,
             runtime,
-            caller: Mutex::new(caller),
+            callers: Callers::new(caller),
             spare: Mutex::default(),
             threads,
         })
@@ -91,6 +92,16 @@ impl Universe {
     /// A new, empty graph.
     pub fn graph(&self) -> Graph<'_> {
         Graph::new(self, std::mem::take(&mut lock(&self.spare)))
+    }
+
+    pub(crate) fn run(
+        &self,
+        tasks: &mut Tasks<'_>,
+        schedule: &mut Schedule,
+        options: RunOptions<'_>,
+    ) -> Result<Report, Error> {
+        let plane = self.planes().next().expect("the host has a plane");
+        self.callers.run(&self.runtime, &plane, tasks, schedule, options)
     }
 
     /// Keeps a dropped graph's arrays for the next.

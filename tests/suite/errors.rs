@@ -194,7 +194,7 @@ fn a_placement_that_cannot_be_used_says_why() {
 }
 
 #[test]
-#[should_panic = "the buffer belongs to another graph"]
+#[should_panic = "the handle belongs to another graph"]
 fn reading_another_graphs_buffer_panics() {
     let universe = start("threads:1");
     let [mut one, mut other] = [(); 2].map(|()| universe.graph());

@@ -1,22 +1,65 @@
 //! Expands `#[codelet::kernel]`.
 
 use proc_macro2::{Span, TokenStream};
-use quote::quote;
+use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Error, FnArg, Ident, ItemFn, Result, Signature};
+use syn::{Error, Ident, ItemFn, Result};
 
-use crate::parameter::{self, Kind, Parameter};
+use crate::role::{self, Output, Role};
 
 /// Returns what goes beside the function.
-pub fn expand(item: TokenStream) -> Result<TokenStream> {
+pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
+    let has_effects = match syn::parse2::<Option<Ident>>(options.clone()) {
+        Ok(option) if option.as_ref().is_none_or(|option| option == "effects") => option.is_some(),
+        _ => return Err(Error::new_spanned(options, "a kernel's only option is `effects`")),
+    };
     let ItemFn { vis, sig, .. } = syn::parse2(item)?;
-    let parameters = parameters(&sig)?;
-    let name = &sig.ident;
-    let (values, value_types) = parameter::values(&parameters);
+    let (name, parameters, output) = (&sig.ident, role::parameters(&sig)?, Output::of(&sig));
+    let has = |wanted: fn(&Role) -> bool| parameters.iter().any(|(_, role)| wanted(role));
+    let (spawns, may_delegate) =
+        (has(|role| matches!(role, Role::Frame)), has(|role| matches!(role, Role::Context)));
+    let is_callable = !has_effects && !has(|role| !matches!(role, Role::Value(_) | Role::Frame));
+
+    let (values, value_types): (Vec<_>, Vec<_>) = (parameters.iter())
+        .filter_map(|(name, role)| if let Role::Value(ty) = role { Some((name, ty)) } else { None })
+        .unzip();
+    let arguments = pairs(value_types.iter().map(|ty| quote!(::codelet::__private::Argument<#ty>)));
+    let (result, returns) = (&output.value, output.returns);
+    let added = if returns { quote!(::codelet::Task<#result>) } else { quote!(::codelet::TaskId) };
+    let fingerprint = role::fingerprint(name, &parameters, &output);
     let task = task(&parameters, &values);
-    let kinds = parameters.iter().map(|parameter| &parameter.kind);
-    let fingerprint = parameter::fingerprint(&name.to_string(), kinds);
-    let service = service(&sig, &parameters, &values);
+    let merges = parameters.iter().filter_map(|(_, role)| role.merge());
+
+    // Hygiene keeps these apart from the kernel's own parameters, which may also have its name.
+    let [kernel, bytes, loans, frame, list] = ["kernel", "bytes", "loans", "frame", "list"]
+        .map(|name| Ident::new(name, Span::mixed_site()));
+    let invoke = invoke(&kernel, &parameters, &output, &frame);
+    let or_fail = quote!(.map_err(|cause| #frame.context.fail(&cause))?);
+    let takes = parameters.iter().filter_map(|(name, role)| {
+        let span = role.item()?.span();
+        Some(quote_spanned!(span=> let #name = #loans.take() #or_fail;))
+    });
+    let (pace, call) = if is_callable {
+        let pattern = pairs(values.iter().map(|name| quote!(#name)));
+        let call = quote! {
+            #[inline(always)]
+            fn call(
+                #list: <Self::Arguments as ::codelet::__private::ArgumentList>::Values,
+                #frame: &mut ::codelet::Frame<'_>,
+            ) -> ::codelet::Later<#result> {
+                let #kernel = #name;
+                let #pattern = #list;
+                #invoke
+            }
+        };
+        let pace = quote!(::core::option::Option::Some({
+            static PACE: ::codelet::__private::Pace = ::codelet::__private::Pace::new();
+            &PACE
+        }));
+        (pace, call)
+    } else {
+        (quote!(::core::option::Option::None), quote!())
+    };
     let about = format!("The kernel [`{name}()`], as a task.");
 
     Ok(quote! {
@@ -25,18 +68,40 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
         #vis enum #name {}
 
         impl #name {
-            /// A call with these arguments, to add to a graph.
+            /// A call with these arguments, to add to a graph or to spawn.
             #[allow(clippy::too_many_arguments)]
+            #[inline(always)]
             #vis #task
         }
 
+        #[allow(unreachable_code, clippy::let_unit_value)]
         impl ::codelet::Kernel for #name {
             type Values = (#(#value_types,)*);
+            type Output = #result;
+            type Task = #added;
+            type Arguments = #arguments;
             const FUNCTION: ::codelet::__private::Function = ::codelet::__private::Function {
                 name: ::core::stringify!(#name),
                 fingerprint: #fingerprint,
-                service: ::codelet::__private::Service::Kernel(#service),
+                service: ::codelet::__private::Service::Kernel(&Self::TRAITS),
             };
+            const TRAITS: ::codelet::__private::Traits = ::codelet::__private::Traits {
+                service: |#bytes, #[allow(unused_mut)] mut #loans, #frame| {
+                    let #kernel = #name;
+                    let (#(#values,)*): Self::Values = ::codelet::__private::decode(#bytes) #or_fail;
+                    #(#takes)*
+                    #loans.finish() #or_fail;
+                    let #list = #invoke;
+                    #frame.conclude::<Self>(#list)
+                },
+                spawns: #spawns,
+                returns: #returns,
+                has_effects: #has_effects,
+                may_delegate: #may_delegate,
+                pace: #pace,
+                merges: &[#(#merges),*],
+            };
+            #call
         }
 
         impl ::codelet::__private::Item for #name {
@@ -46,87 +111,46 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
     })
 }
 
-fn parameters(signature: &Signature) -> Result<Vec<Parameter>> {
-    parameter::check_plain(signature, "a kernel")?;
-    let parse = |(index, input): (usize, &FnArg)| {
-        let FnArg::Typed(input) = input else {
-            return Err(Error::new_spanned(input, "a kernel takes no `self`"));
-        };
-        let parameter = Parameter::new(index, input);
-        if matches!(parameter.kind, Kind::Text | Kind::Borrowed) {
-            let message =
-                "a kernel borrows only `&[T]`, `&mut [T]` and `&mut Context`: pass this by value";
-            return Err(Error::new_spanned(&input.ty, message));
-        }
-        Ok(parameter)
-    };
-    let parameters = signature.inputs.iter().enumerate().map(parse).collect::<Result<Vec<_>>>()?;
-    let mut lists = parameters.iter().filter(|parameter| matches!(parameter.kind, Kind::List(_)));
-    if let Some(second) = lists.nth(1) {
-        return Err(Error::new_spanned(&second.name, "a kernel takes at most one `Inputs`"));
-    }
-    Ok(parameters)
+/// `(a, (b, ()))`.
+fn pairs(items: impl DoubleEndedIterator<Item = TokenStream>) -> TokenStream {
+    items.rfold(quote!(()), |rest, item| quote!((#item, #rest)))
 }
 
-fn task(parameters: &[Parameter], values: &[&Ident]) -> TokenStream {
-    let inputs = parameters.iter().filter_map(|Parameter { name, kind, .. }| match kind {
-        Kind::Value(ty) => Some(quote!(#name: #ty)),
-        Kind::Read(ty) | Kind::Write(ty) => Some(quote!(#name: ::codelet::Buffer<#ty>)),
-        Kind::List(ty) => Some(quote!(#name: impl IntoIterator<Item = ::codelet::Buffer<#ty>>)),
-        _ => None,
-    });
-    let uses = parameters.iter().filter_map(|Parameter { name, kind, .. }| match kind {
-        Kind::Read(_) => Some(quote!(::codelet::Access::uses(#name.read()))),
-        Kind::Write(_) => Some(quote!(::codelet::Access::uses(#name.write()))),
-        Kind::List(_) => Some(quote! {
-            #name.into_iter().map(::codelet::Buffer::read).flat_map(::codelet::Access::uses)
-        }),
-        _ => None,
-    });
+fn task(parameters: &[(Ident, Role)], values: &[&Ident]) -> TokenStream {
+    let (inputs, uses): (Vec<_>, Vec<_>) =
+        parameters.iter().filter_map(|(name, role)| role.in_task(name)).unzip();
+    let uses = uses.into_iter().flatten();
+    let arguments = pairs(values.iter().map(|name| quote!(::codelet::Arg::argument(#name))));
     quote! {
         fn task(
             #(#inputs),*
         ) -> ::codelet::Call<Self, impl Iterator<Item = ::codelet::__private::Use>> {
-            ::codelet::Call::new((#(#values,)*), ::core::iter::empty() #(.chain(#uses))*)
+            ::codelet::Call::new(#arguments, ::core::iter::empty() #(.chain(#uses))*)
         }
     }
 }
 
-fn service(signature: &Signature, parameters: &[Parameter], values: &[&Ident]) -> TokenStream {
-    // Hygiene keeps these apart from the kernel's own parameters.
-    let [bytes, loans, context] =
-        ["bytes", "loans", "context"].map(|name| Ident::new(name, Span::mixed_site()));
-    let is_buffer = |other: &&Parameter| matches!(other.kind, Kind::Read(_) | Kind::Write(_));
-    let or_fail = quote!(.map_err(|cause| #context.fail(&cause))?);
-    let takes =
-        parameters.iter().enumerate().filter_map(|(index, Parameter { name, kind, .. })| {
-            let later = parameters[index..].iter().filter(is_buffer).count();
-            match kind {
-                Kind::Read(_) => Some(quote!(let #name = #loans.read() #or_fail;)),
-                Kind::Write(_) => Some(quote!(let #name = #loans.write() #or_fail;)),
-                Kind::List(_) => Some(quote!(let #name = #loans.list(#later) #or_fail;)),
-                _ => None,
-            }
-        });
-    let arguments = parameters.iter().map(|Parameter { name, kind, .. }| match kind {
-        Kind::Context => &context,
-        _ => name,
+/// Calls the kernel, and makes a `Later` of what it returns.
+fn invoke(
+    kernel: &Ident,
+    parameters: &[(Ident, Role)],
+    output: &Output,
+    frame: &Ident,
+) -> TokenStream {
+    let arguments = parameters.iter().map(|(name, role)| match role {
+        Role::Context => quote!(&mut #frame.context),
+        Role::Frame => quote!(#frame),
+        _ => quote!(#name),
     });
-    let name = &signature.ident;
-    let [kernel, outcome] = [
-        Ident::new("kernel", Span::mixed_site()),
-        Ident::new("outcome", Span::mixed_site().located_at(signature.output.span())),
-    ];
-    quote! {
-        |#bytes, #[allow(unused_mut)] mut #loans, #context| {
-            // A parameter may have the kernel's own name.
-            let #kernel = #name;
-            let (#(#values,)*): <Self as ::codelet::Kernel>::Values =
-                ::codelet::__private::decode(#bytes) #or_fail;
-            #(#takes)*
-            #loans.finish() #or_fail;
-            let #outcome = #kernel(#(#arguments),*);
-            #context.conclude(#outcome)
+    let (call, result) = (quote!(#kernel(#(#arguments),*)), &output.value);
+    let [value, cause] =
+        ["value", "cause"].map(|name| Ident::new(name, Span::mixed_site().located_at(output.span)));
+    let later = quote!(::codelet::Later::<#result>::from(#value));
+    match (output.is_fallible, output.returns || output.is_later) {
+        (true, _) => {
+            quote!(match #call { Ok(#value) => #later, Err(#cause) => #frame.fail(&#cause) })
         }
+        (false, true) => quote!({ let #value = #call; #later }),
+        (false, false) => quote!({ #call; ::codelet::Later::from(()) }),
     }
 }

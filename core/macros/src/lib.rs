@@ -7,6 +7,7 @@ mod kernel;
 mod method;
 mod object;
 mod parameter;
+mod role;
 mod value;
 
 /// Makes a function a kernel: a task that can run on any unit.
@@ -16,13 +17,22 @@ mod value;
 ///
 /// | Parameter | `task` takes | |
 /// |---|---|---|
-/// | `&[T]` | `Buffer<T>` | runs after earlier tasks that write the buffer |
-/// | `&mut [T]` | `Buffer<T>` | runs after earlier tasks that read or write it |
-/// | `Inputs<T>` | any number of `Buffer<T>` | each as `&[T]`; one such list at most |
+/// | `&[T]`, `Tile<T>` | `Buffer<T>`, `Grid<T>` | runs after earlier tasks that write any of it |
+/// | `&mut [T]`, `TileMut<T>` | the same | runs after earlier tasks that read or write any of it |
+/// | `Out<T>`, `TileOut<T>` | the same | the same, and the old items are never moved |
+/// | `Sum<T>` | `Buffer<T>` | zeroed room, which is added to the buffer |
+/// | `Inputs<T>`, `Outputs<T>` | any number of `Buffer<T>` | each as `&[T]` or `&mut [T]` |
+/// | `Scratch<T>` | a length | zeroed room |
+/// | `Buffer<T>`, `Grid<T>`, or `Read<…>` of one | the handle | for a procedure to hand on |
 /// | `&mut Context` | nothing | the unit that runs the kernel |
-/// | any other type | the value | mark your own types with [`macro@value`] |
+/// | `&mut Frame` | nothing | makes it a procedure, which can spawn tasks |
+/// | any other type | the value, or a task that returns one | mark your own types with [`macro@value`] |
 ///
-/// A kernel returns `()`, or `Result<(), impl Display>` to fail the run.
+/// A kernel returns nothing or a value, and a procedure may return a `Later` one. Wrap that in a
+/// `Result<_, impl Display>` to be able to fail the run.
+///
+/// A task that has started on a process or a board may be taken back, and run again elsewhere.
+/// `#[codelet::kernel(effects)]` forbids that, for a kernel that does more than compute its results.
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
     add_beside(options, item, kernel::expand)
@@ -41,7 +51,10 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 /// planes, pointers, and your own types marked with [`macro@value`]. Results are values.
 #[proc_macro_attribute]
 pub fn object(options: TokenStream, item: TokenStream) -> TokenStream {
-    add_beside(options, item, object::expand)
+    add_beside(options, item, |options, item| match options.is_empty() {
+        true => object::expand(item),
+        false => Err(syn::Error::new_spanned(options, "this attribute takes no options")),
+    })
 }
 
 /// Lets a struct or an enum be an argument or a result. It derives serde's `Serialize` and
@@ -54,13 +67,10 @@ pub fn value(_options: TokenStream, item: TokenStream) -> TokenStream {
 fn add_beside(
     options: TokenStream,
     item: TokenStream,
-    expand: fn(Tokens) -> syn::Result<Tokens>,
+    expand: fn(Tokens, Tokens) -> syn::Result<Tokens>,
 ) -> TokenStream {
     let (options, item) = (Tokens::from(options), Tokens::from(item));
-    let additions = match options.is_empty() {
-        true => expand(item.clone()),
-        false => Err(syn::Error::new_spanned(options, "this attribute takes no options")),
-    };
+    let additions = expand(options, item.clone());
     // The item is kept even after an error, so that its users add no errors of their own.
     Tokens::from_iter([item, additions.unwrap_or_else(syn::Error::into_compile_error)]).into()
 }

@@ -138,14 +138,14 @@ pub fn type_arguments<'a>(ty: &'a Type, name: &str) -> impl Iterator<Item = &'a 
 }
 
 /// Looks through the invisible brackets around a type that came from a `macro_rules!`.
-fn ungroup(ty: &Type) -> &Type {
+pub fn ungroup(ty: &Type) -> &Type {
     match ty {
         Type::Group(group) => ungroup(&group.elem),
         _ => ty,
     }
 }
 
-fn named<'a>(ty: &'a Type, name: &str) -> Option<&'a PathSegment> {
+pub fn named<'a>(ty: &'a Type, name: &str) -> Option<&'a PathSegment> {
     let Type::Path(path) = ty else { return None };
     path.path.segments.last().filter(|segment| segment.ident == name)
 }

@@ -5,9 +5,10 @@ use alloc::vec::Vec;
 use core::marker::PhantomData;
 
 use codelet_core::buffer::Plain;
-use codelet_core::context::Context;
+use codelet_core::context::Venue;
 use codelet_core::kernel::{Fingerprint, Function, Service};
 use codelet_core::loan::Arguments;
+use codelet_core::procedure::Frame;
 use zerocopy::IntoBytes;
 
 use crate::encoding::Slices;
@@ -91,15 +92,15 @@ builtins! {
 
     /// Runs the kernel with this fingerprint on these plain values.
     Fire(target, fingerprint => u64, mut slices => 1) -> () {
-        let (site, mut cause) = (target.site, String::new());
+        let (site, mut cause) = (target.site, Cause(String::new()));
         let function = site.image.index_of(fingerprint).ok_or_else(CallError::malformed)?;
-        match Context::new(site, &mut cause).run(function, slices.items()?, Arguments::none()) {
+        match Frame::new(site, &mut cause).run(function, slices.items()?, Arguments::none()) {
             Ok(None) => return Ok(()),
-            Ok(Some(_)) => cause += "only a graph's task can be delegated to another unit",
+            Ok(Some(_)) => cause.0 += "only a graph's task can be delegated to another unit",
             Err(_) => {}
         }
         let kernel = site.image.functions[function].name.into();
-        Err(CallError::Kernel { kernel, plane: target.plane.name().into(), cause }.into())
+        Err(CallError::Kernel { kernel, plane: target.plane.name().into(), cause: cause.0 }.into())
     }
 
     /// Makes a region of this many zeroed bytes.
@@ -125,6 +126,20 @@ builtins! {
         target.objects.range(region, offset, bytes.len() as u64)?.copy_from_slice(bytes);
         Ok(())
     }
+}
+
+/// Why a kernel that was run outside any graph has failed.
+struct Cause(String);
+
+impl core::fmt::Write for Cause {
+    fn write_str(&mut self, text: &str) -> core::fmt::Result {
+        self.0.write_str(text)
+    }
+}
+
+impl Venue for Cause {
+    /// Such a kernel has no result, and spawns nothing.
+    fn record(&mut self, _: &[u8]) {}
 }
 
 fn items<T: Plain>(bytes: &[u8]) -> Result<Vec<T>, CallError> {

@@ -5,7 +5,8 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use codelet_core::buffer::{Plain, Use};
-use codelet_core::kernel::{self, Call, Kernel, MAX_VALUES};
+use codelet_core::call::{self, ArgumentList, Call, Recorder, Source};
+use codelet_core::kernel::Kernel;
 use postcard_schema::Schema;
 use postcard_schema::schema::NamedType;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
@@ -55,7 +56,7 @@ impl Space {
     }
 
     /// Calls [`Plane::run_kernel`] on each plane.
-    pub fn run_kernel<K: Kernel>(
+    pub fn run_kernel<K: Kernel<Output = ()>>(
         &self,
         call: Call<K, impl Iterator<Item = Use>>,
     ) -> Vec<Pending<()>> {
@@ -101,7 +102,10 @@ impl Plane {
     }
 
     /// Runs a kernel there, in order with calls. It can take no buffers, which are a graph's.
-    pub fn run_kernel<K: Kernel>(&self, call: Call<K, impl Iterator<Item = Use>>) -> Pending<()> {
+    pub fn run_kernel<K: Kernel<Output = ()>>(
+        &self,
+        call: Call<K, impl Iterator<Item = Use>>,
+    ) -> Pending<()> {
         self.fire::<K>(&Self::values_of(call))
     }
 
@@ -135,13 +139,26 @@ impl Plane {
     fn values_of<K: Kernel>(
         mut call: Call<K, impl Iterator<Item = Use>>,
     ) -> Result<Vec<u8>, CallError> {
-        if call.uses.next().is_some() {
-            return Err(CallError::invalid("a kernel that takes buffers runs only in a graph"));
+        const GRAPH_ONLY: &str =
+            "a kernel that takes buffers, awaits or spawns runs only in a graph";
+        struct Values(Vec<u8>, Result<(), CallError>);
+        impl Recorder for Values {
+            fn value(&mut self, value: &impl Serialize) {
+                if let Err(cause) = call::encode(value, |bytes| self.0.extend(bytes)) {
+                    self.1 = Err(CallError::invalid(cause));
+                }
+            }
+
+            fn source(&mut self, _: Source) {
+                self.1 = Err(CallError::invalid(GRAPH_ONLY));
+            }
         }
-        let mut space = [0; MAX_VALUES];
-        kernel::encode(&call.values, &mut space)
-            .map(|bytes| bytes.to_vec())
-            .map_err(CallError::invalid)
+        if call.uses.next().is_some() || K::TRAITS.spawns {
+            return Err(CallError::invalid(GRAPH_ONLY));
+        }
+        let mut values = Values(Vec::new(), Ok(()));
+        call.arguments.record(&mut values);
+        values.1.map(|()| values.0)
     }
 
     fn fire<K: Kernel>(&self, values: &Result<Vec<u8>, CallError>) -> Pending<()> {

@@ -9,10 +9,8 @@ use codelet_objects::link::{Bridge, Channel};
 use codelet_objects::{Block, CallError, Directory, Inboxes, Roster, Setup};
 use crossbeam_utils::sync::Unparker;
 
-use super::JOB_WORDS;
 use super::link::Switchboard;
-use super::machine::Window;
-use super::space::Space;
+use crate::data::{Space, Window};
 use crate::runtime::lock;
 
 pub struct Exchange {
@@ -31,6 +29,7 @@ impl Exchange {
         image: &'static Image,
         planes: Vec<Unparker>,
         boards: Vec<Arc<Switchboard>>,
+        buffer_bytes: &[usize],
     ) -> (Self, Vec<Inboxes>) {
         let homes: Vec<_> = roster.homes().collect();
         let home = |plane: u16| homes[usize::from(plane)];
@@ -47,8 +46,9 @@ impl Exchange {
                 bridges.extend(ends.map(|ends| ((caller, owner), Mutex::new(Bridge(ends)))));
             }
         }
-        let pools: Vec<_> =
-            boards.iter().map(|board| (board.charter.units(), Pool::new(board))).collect();
+        let pools: Vec<_> = (boards.iter().zip(buffer_bytes))
+            .map(|(board, &taken)| (board.charter.units(), Pool::new(board, taken)))
+            .collect();
         let (directory, inboxes) = Directory::new(Setup {
             roster,
             system: 0,
@@ -97,30 +97,30 @@ struct Pool {
     space: Mutex<Space>,
 }
 
-struct Lease(Arc<Pool>, usize);
+struct Lease(Arc<Pool>, std::ops::Range<usize>);
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        lock(&self.0.space).give_back(self.1);
+        lock(&self.0.space).give_back(self.1.clone());
     }
 }
 
 impl Pool {
-    fn new(board: &Switchboard) -> Arc<Self> {
+    fn new(board: &Switchboard, buffer_bytes: usize) -> Arc<Self> {
         let window = board.bells.memory.clone();
-        let space = Space::new(board.bells.layout.jobs() + JOB_WORDS..window.len());
+        let space = Space::new(board.bells.layout.jobs() + buffer_bytes / 4..window.len());
         Arc::new(Self { window, space: Mutex::new(space) })
     }
 
     #[allow(unsafe_code)]
     fn allocate(self: &Arc<Self>, size: usize) -> Result<Block, CallError> {
         let mut space = lock(&self.space);
-        let Some(at) = space.take(size.div_ceil(4).max(1).next_multiple_of(LINE)) else {
+        let Some(words) = space.take(size.div_ceil(4).max(1).next_multiple_of(LINE)) else {
             let [free, whole] = space.free_and_whole().map(|words| 4 * words as u64);
             return Err(CallError::HeapFull { needed: size as u64, free, size: whole });
         };
         drop(space);
         // SAFETY: the words have been taken from the pool until the lease ends, and start a line.
-        Ok(unsafe { self.window.block(at, size, Lease(self.clone(), at)) })
+        Ok(unsafe { self.window.block(words.start, size, Lease(self.clone(), words)) })
     }
 }

@@ -28,7 +28,7 @@ pub struct Program {
 
 impl Program {
     pub fn load(array: &Array, image: &Image) -> Result<Self, Error> {
-        let kind = array.kind;
+        let kind = &*array.kind;
         let path = match (&array.image, image.project, &kind.board) {
             (None, None, _) => {
                 let cause = format!("{} runs an image, and this program has none", kind.name);
@@ -119,7 +119,7 @@ fn build_command(kind: &Kind, project: Project) -> Result<Command, Error> {
         false => path("target_directory"),
     };
     // Boards can share a target, so each has a directory of its own.
-    build.arg("--target-dir").arg(target.join(kind.name));
+    build.arg("--target-dir").arg(target.join(kind.base));
     // The name alone may also be that of a dependency.
     let mut members = metadata["packages"].as_array().into_iter().flatten();
     let member = members.find(|member| member["name"] == project.package);
@@ -162,7 +162,7 @@ fn announcing_if_slow<T>(kind: &Kind, build: impl FnOnce() -> T) -> T {
         let (_building, built) = mpsc::channel::<()>();
         scope.spawn(move || {
             if built.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
-                log(Level::Info, Some(kind.name), "building the firmware");
+                log(Level::Info, Some(&kind.name), "building the firmware");
             }
         });
         build()

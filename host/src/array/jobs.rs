@@ -1,204 +1,210 @@
-//! Tasks on their way through an array, and the communication tasks that move their buffers.
+//! A task's arguments on their way into an array's window, and its results on their way out.
 //!
-//! A unit works on copies, so the host's buffers change only when a task has succeeded. A job is:
-//!
-//! 1. `Unplaced`, from [`Jobs::add`] until the window has room;
-//! 2. `Arriving`, until a communication task for each buffer has ended;
-//! 3. `Running`, from [`Jobs::invocation`] until the reply;
-//! 4. `Leaving`, from [`Jobs::bring_home`] until those for the buffers that it wrote have ended.
+//! The unit writes only memory that is the job's own, which takes the place of the old copies when
+//! the task has succeeded. So a task that fails, or is taken back, has changed nothing.
 
-use std::collections::VecDeque;
-use std::sync::atomic::AtomicU32;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use codelet_core::counter::Counter;
+use codelet_core::area::Area;
+use codelet_core::buffer::Mode;
+use codelet_core::job::{Entry, Job, Place};
+use codelet_core::loan::Rows;
 use codelet_core::memory::Memory;
 use codelet_core::package::Invocation;
-use codelet_core::window::{self, Layout, Staged};
 
-use super::JOB_WORDS;
-use super::space::Space;
-use crate::clock::{self, Nanos};
-use crate::runtime::{Tallies, Ticket};
+use super::Kind;
+use super::packing::Berth;
+use super::shelf::Shelf;
+use crate::data::{HOST, Lot, Replica, Residence, Transfer};
+use crate::graph::{Body, Tasks, Word};
+use crate::runtime::Ticket;
 
-/// The most that a communication task moves at once, so that it holds up no other unit's work.
-const STEP: usize = 256 << 10;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Phase {
-    Unplaced,
-    Arriving,
-    Running,
-    Leaving,
+struct Item {
+    word: Word,
+    /// In its block, or at the origin if it has none.
+    area: Area,
+    berth: Berth,
+    /// Where it is already.
+    found: Option<Arc<Replica>>,
+    /// Its own room.
+    made: Option<Arc<Replica>>,
 }
 
-pub struct Job {
-    pub ticket: Ticket,
-    pub phase: Phase,
-    pub generation: u32,
-    /// When it started `Running`.
-    pub sent: Nanos,
-    /// Where it lies in the window, once it is placed.
-    at: usize,
-    buffers: Vec<Staged>,
-    /// Counts the communication tasks of this phase.
-    transfers: Counter,
+/// All that one job has in the window.
+pub struct Cargo {
+    /// Its function is still to be filled in.
+    pub call: Invocation,
+    lot: Lot,
+    items: Vec<Item>,
 }
 
-/// A communication task: it moves one buffer of a unit's job, the way that its phase says.
-struct Transfer {
-    unit: usize,
-    index: usize,
-    moved: usize,
+/// The record of where a loan's bytes are, unless they are a room's.
+fn residence<'a>(tasks: &'a Tasks<'_>, word: Word) -> Option<(&'a Arc<Residence>, Area)> {
+    word.mode().is_lent().then(|| tasks.store.spot(word).residence).flatten()
 }
 
-pub struct Jobs {
-    /// Each unit's, whose index is its reply slot.
-    jobs: Vec<Option<Job>>,
-    generation: u32,
-    /// The units whose jobs wait for room, oldest first.
-    unplaced: VecDeque<usize>,
-    space: Space,
-    transfers: VecDeque<Transfer>,
-    /// The units whose jobs have all their buffers where their phase takes them.
-    pub moved: VecDeque<usize>,
+fn is_read(word: Word) -> bool {
+    matches!(word.mode(), Mode::Read | Mode::Write)
 }
 
-impl Jobs {
-    pub fn new(layout: Layout) -> Self {
-        let (generation, unplaced, transfers, moved) = Default::default();
-        let space = Space::new(layout.jobs()..layout.jobs() + JOB_WORDS);
-        Self {
-            jobs: (0..layout.units).map(|_| None).collect(),
-            generation,
-            unplaced,
-            space,
-            transfers,
-            moved,
-        }
-    }
+/// The unit that last used the largest of a task's loans that is at `place`.
+pub fn unit_with_data(ticket: &Ticket, place: usize) -> Option<usize> {
+    let (tasks, task) = (ticket.tasks(), ticket.task());
+    let loans = tasks.uses(task).iter().filter(|&&word| is_read(word));
+    let loans = loans.filter_map(|&word| Some((word.mode().writes(), residence(tasks, word)?)));
+    let (_, (residence, area)) = loans.max_by_key(|(writes, (_, area))| (area.bytes(), *writes))?;
+    Some(residence.find(area, place)?.unit.load(Relaxed))
+}
 
-    pub fn is_empty(&self) -> bool {
-        self.jobs.iter().all(Option::is_none)
-    }
-
-    pub fn has_idle_unit(&self) -> bool {
-        self.jobs.iter().any(Option::is_none)
-    }
-
-    pub fn get(&self, unit: usize) -> Option<&Job> {
-        self.jobs.get(unit)?.as_ref()
-    }
-
-    pub fn add(&mut self, ticket: Ticket) {
-        self.generation = self.generation.wrapping_add(1);
-        let (unit, phase, generation) = (ticket.unit, Phase::Unplaced, self.generation);
-        let (sent, at, buffers, transfers) = Default::default();
-        self.jobs[unit] = Some(Job { ticket, phase, generation, sent, at, buffers, transfers });
-        self.unplaced.push_back(unit);
-    }
-
-    /// Ends a unit's job.
-    pub fn remove(&mut self, unit: usize) -> Ticket {
-        let job = self.jobs[unit].take().expect("the unit has a job");
-        self.space.give_back(job.at);
-        job.ticket
-    }
-
-    /// Finds room for jobs, in order, and gives each communication task a step. One that is
-    /// unfinished goes back to the tail. Returns whether anything happened.
-    pub fn advance(&mut self, window: &[AtomicU32], tallies: &Tallies) -> bool {
-        while let Some(&unit) = self.unplaced.front()
-            && self.place(unit, window)
-        {
-            self.unplaced.pop_front();
-            self.start_transfers(unit, Phase::Arriving);
-        }
-        let has_work = !self.transfers.is_empty() || !self.moved.is_empty();
-        for _ in 0..self.transfers.len() {
-            let Some(mut transfer) = self.transfers.pop_front() else { break };
-            let job = self.jobs[transfer.unit].as_mut().expect("a transfer has a job");
-            if !transfer.step(window, job) {
-                self.transfers.push_back(transfer);
-                continue;
-            }
-            tallies.transfers.add(1);
-            tallies.bytes_moved.add(transfer.moved as u64);
-            self.moved.extend(job.transfers.arrive(1).then_some(transfer.unit));
-        }
-        has_work
-    }
-
-    fn place(&mut self, unit: usize, window: &[AtomicU32]) -> bool {
-        let job = self.jobs[unit].as_mut().expect("an unplaced unit has a job");
-        let buffers = || (0..).map_while(|index| job.ticket.buffer(index));
-        let sizes: Vec<_> = buffers().map(|(bytes, _)| bytes.len()).collect();
-        let Some(at) = self.space.take(window::Job::words(sizes.iter().copied())) else {
-            return false;
+impl Cargo {
+    /// Finds room for a kernel's task on `unit`, and adds the transfers that it needs. `None` if
+    /// there is no room for now.
+    pub fn load(
+        ticket: &Ticket,
+        unit: usize,
+        (kind, shelf, window): (&Kind, &mut Shelf, &[AtomicU32]),
+        transfers: &mut Vec<Transfer>,
+    ) -> Result<Option<Self>, String> {
+        let (tasks, task, place) = (ticket.tasks(), ticket.task(), shelf.depot.place);
+        let record = tasks.record(task);
+        let Body::Kernel(call) = record.body else {
+            unreachable!("an array is given only kernels")
         };
-        let place = window::Job { at };
-        window.copy_in(at, job.ticket.call().1);
-        let places = place.places(sizes.iter().copied());
-        for (index, (at, (bytes, writable))) in places.zip(buffers()).enumerate() {
-            let staged = Staged { at, bytes: bytes.len(), writable };
-            place.set_loan(window, index, staged);
-            job.buffers.push(staged);
-        }
-        job.at = at;
-        true
-    }
-
-    /// For a job that has arrived: its call, with an index into `functions`, and its generation.
-    pub fn invocation(&mut self, unit: usize, functions: &[u32]) -> (Invocation, u32) {
-        let job = self.jobs[unit].as_mut().expect("the unit has a job");
-        (job.phase, job.sent) = (Phase::Running, clock::now());
-        let (function, values) = job.ticket.call();
-        let [at, values, loans] =
-            [job.at, values.len(), job.buffers.len()].map(|number| number as u32);
-        (Invocation { function: functions[function], job: at, values, loans }, job.generation)
-    }
-
-    pub fn bring_home(&mut self, unit: usize) {
-        self.start_transfers(unit, Phase::Leaving);
-    }
-
-    fn start_transfers(&mut self, unit: usize, phase: Phase) {
-        let job = self.jobs[unit].as_mut().expect("the unit has a job");
-        (job.phase, job.transfers) = (phase, Counter::default());
-        for (index, staged) in job.buffers.iter().enumerate() {
-            if staged.writable || phase == Phase::Arriving {
-                job.transfers.depend();
-                self.transfers.push_back(Transfer { unit, index, moved: 0 });
+        // SAFETY: this is the task's ticket.
+        let values = unsafe { tasks.values(record, call) };
+        let mut items = Vec::with_capacity(record.loans().len());
+        // What is there is found first, which keeps it from being evicted for the rest.
+        let needs = kind.pack(tasks, task, values.len(), |word, area, berth| {
+            let home = residence(tasks, word);
+            let wanted = home.filter(|_| is_read(word) && matches!(berth, Berth::Outside));
+            let found = wanted.and_then(|(residence, area)| residence.find(area, place));
+            items.push(Item {
+                word,
+                area: home.map_or(area, |(_, area)| area),
+                berth,
+                found,
+                made: None,
+            });
+        });
+        kind.admit(needs).map_err(|shortage| shortage.describe(kind))?;
+        for item in items.iter_mut().filter(|item| matches!(item.berth, Berth::Outside)) {
+            if item.found.is_none() || item.word.mode().writes() {
+                let Some(replica) = shelf.allocate_replica(item.area) else { return Ok(None) };
+                item.made = Some(replica);
             }
         }
-        self.moved.extend(job.transfers.is_complete(1).then_some(unit));
+        let Some(lot) = shelf.allocate(needs.head + needs.body.max(1)) else { return Ok(None) };
+
+        let [job, loans, body, size] = [lot.bytes.start / 4, items.len(), needs.body, values.len()]
+            .map(|number| number as u32);
+        let call = Invocation { function: 0, job, loans, body, values: size, is_delegated: false };
+        let cargo = Self { call, lot, items };
+        cargo.job().open(window);
+        window.copy_in(cargo.job().body(loans) / 4, &values);
+        for (index, item) in cargo.items.iter().enumerate() {
+            for replica in item.found.iter().chain(&item.made) {
+                replica.unit.store(unit, Relaxed);
+            }
+            item.found.iter().for_each(|replica| replica.is_fresh.store(true, Relaxed));
+            if let Some((residence, _)) =
+                residence(tasks, item.word).filter(|_| is_read(item.word) && item.found.is_none())
+            {
+                cargo.fetch(item, residence, shelf, transfers);
+            }
+            cargo.job().set_entry(window, index, cargo.entry(item));
+        }
+        Ok(Some(cargo))
     }
 
-    /// Ends every job, and gives each one's phase and ticket. Those that are `Leaving` are whole.
-    pub fn abandon(&mut self, window: &[AtomicU32]) -> Vec<(Phase, Ticket)> {
-        for mut transfer in self.transfers.drain(..) {
-            let job = self.jobs[transfer.unit].as_mut().expect("a transfer has a job");
-            while job.phase == Phase::Leaving && !transfer.step(window, job) {}
+    fn fetch(
+        &self,
+        item: &Item,
+        residence: &Arc<Residence>,
+        shelf: &mut Shelf,
+        transfers: &mut Vec<Transfer>,
+    ) {
+        let (area, depot) = (item.area, &self.lot.depot);
+        residence.gather(area, depot.place, |piece, from, source| match &item.made {
+            // SAFETY: no task writes the piece while this one's ticket is out, which it is until
+            // the cargo has arrived. The pieces do not overlap.
+            Some(replica) => {
+                transfers.push(unsafe { Transfer::new(from, source, replica.clone(), piece) })
+            }
+            None => {
+                // SAFETY: as above, and the body is this job's own.
+                unsafe { from.copy_to(self.rows(item).part(piece.from_corner_of(area))) };
+                let from = source.map_or(HOST, |source| source.lot.depot.place);
+                depot.traffic.count(from, depot.place, piece.bytes() as usize);
+            }
+        });
+        if let Some(replica) = item.made.as_ref().filter(|_| item.word.mode() == Mode::Read) {
+            residence.list(replica.clone());
+            shelf.track(replica, residence);
         }
-        self.unplaced.clear();
-        self.moved.clear();
-        let units = 0..self.jobs.len();
-        units.filter_map(|unit| Some((self.get(unit)?.phase, self.remove(unit)))).collect()
     }
-}
 
-impl Transfer {
-    /// Moves some more, and returns whether it has all been moved.
-    fn step(&mut self, window: &[AtomicU32], job: &mut Job) -> bool {
-        let (staged, lent) =
-            (job.buffers[self.index], "a transfer is of a buffer that its task has");
-        let part = self.moved..staged.bytes.min(self.moved + STEP);
-        let at = staged.at + self.moved / 4;
-        self.moved = part.end;
-        if job.phase == Phase::Arriving {
-            window.copy_in(at, &job.ticket.buffer(self.index).expect(lent).0[part]);
-        } else {
-            window.copy_out(at, &mut job.ticket.buffer_mut(self.index).expect(lent)[part]);
+    /// Where a loan is when the task ends.
+    fn rows(&self, item: &Item) -> Rows {
+        match (item.made.as_ref().or(item.found.as_ref()), item.berth) {
+            (Some(replica), _) => replica.rows(item.area),
+            (None, Berth::Body(at)) => {
+                self.lot.rows(Job::head_bytes(self.items.len()) + at, item.area)
+            }
+            (None, _) => self.lot.rows(0, Area::default()),
         }
-        self.moved == staged.bytes
+    }
+
+    fn entry(&self, item: &Item) -> Entry {
+        let [found, made] =
+            [&item.found, &item.made].map(|replica| Some(replica.as_ref()?.place(item.area)));
+        let place: Place = made.or(found).unwrap_or_else(|| self.lot.place(self.rows(item), 0));
+        let (rows, row_bytes) = (item.area.rows(), item.area.row_bytes());
+        Entry { mode: item.word.mode(), rows, row_bytes, place, source: found.unwrap_or(place) }
+    }
+
+    pub fn job(&self) -> Job {
+        Job { at: self.call.job as usize }
+    }
+
+    /// Whether every transfer that it waits for has ended.
+    pub fn has_arrived(&self) -> bool {
+        self.items
+            .iter()
+            .flat_map(|item| item.found.iter().chain(&item.made))
+            .all(|replica| replica.is_filled())
+    }
+
+    /// Makes what the task has written the latest. Large parts stay where they are.
+    ///
+    /// # Safety
+    /// `ticket` is the one that this was loaded for, and its unit has answered.
+    pub unsafe fn commit(&self, ticket: &Ticket, shelf: &mut Shelf) -> Result<(), String> {
+        let (tasks, depot) = (ticket.tasks(), &self.lot.depot);
+        let is_result =
+            |item: &&Item| matches!(item.word.mode(), Mode::Write | Mode::Overwrite | Mode::Sum);
+        for item in self.items.iter().filter(is_result) {
+            let to = match (residence(tasks, item.word), &item.made) {
+                (Some((residence, _)), Some(replica)) => {
+                    residence.adopt(replica.clone());
+                    shelf.track(replica, residence);
+                    continue;
+                }
+                (Some((residence, area)), None) => {
+                    residence.bring_home(area, Mode::Overwrite);
+                    tasks.store.rows(item.word)
+                }
+                (None, _) => {
+                    // SAFETY: this is the task's ticket.
+                    let room = unsafe { tasks.room(item.word) };
+                    room.fill()?;
+                    room.rows()
+                }
+            };
+            // SAFETY: the task writes these rows, and this is its ticket.
+            unsafe { self.rows(item).copy_to(to) };
+            depot.traffic.count(depot.place, HOST, item.area.bytes() as usize);
+        }
+        Ok(())
     }
 }

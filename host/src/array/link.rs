@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use codelet_core::kernel::{Function, Image};
+use codelet_core::kernel::{Fingerprint, Function, Image, Service};
 use codelet_core::mailbox::{Bells, Doorbell, Port};
 use codelet_core::memory::LINE;
 use codelet_core::package::Endpoint;
@@ -12,9 +12,10 @@ use codelet_core::window::{Identity, Layout, VERSION};
 use codelet_objects::link::{self, Charter};
 use defmt_decoder::{DecodeError, StreamDecoder};
 
-use super::machine::{Machine, Window};
-use super::{Array, JOB_WORDS, Program, process, qemu};
+use super::machine::Machine;
+use super::{Array, Program, process, qemu};
 use crate::Error;
+use crate::data::Window;
 use crate::log::{Level, log};
 use crate::runtime::Bell;
 
@@ -50,8 +51,15 @@ impl Blueprint {
             (false, _) => 10_000,
         };
         let call_words = charter.words().next_multiple_of(LINE);
-        let layout = Layout { units: array.units, polls, call_words: call_words as u32 };
-        if call_words + layout.calls() + JOB_WORDS > array.kind.window as usize / 4 {
+        let layout = Layout {
+            units: array.units,
+            polls,
+            call_words: call_words as u32,
+            local: array.kind.local_bytes as u32,
+        };
+        if call_words + layout.calls() + array.kind.buffer_bytes / 4
+            > array.kind.window as usize / 4
+        {
             let cause = format!("{} has no room for queues to so many planes", array.name());
             return Err(Error::Placement(cause));
         }
@@ -64,8 +72,8 @@ pub struct Link<'a> {
     pub machine: Machine,
     pub port: Port<Window, UnitBells>,
     pub switchboard: Arc<Switchboard>,
-    /// The units' index for each function of the host's table.
-    pub functions: Vec<u32>,
+    /// The units' index for each function of the host's table that they have.
+    pub functions: Vec<Option<u32>>,
     /// A decoder for each unit's log, if they send one.
     logs: Vec<Box<dyn StreamDecoder + Send + Sync + 'a>>,
     has_ended: Cell<bool>,
@@ -74,7 +82,7 @@ pub struct Link<'a> {
 impl<'a> Link<'a> {
     pub fn start(blueprint: &'a Blueprint) -> Result<Self, Error> {
         let Blueprint { array, layout, charter, program, image } = blueprint;
-        let (kind, layout) = (array.kind, *layout);
+        let (kind, layout) = (&*array.kind, *layout);
         let format = |window: &Window| {
             charter.format(&**window, layout);
             layout.format(&**window);
@@ -114,19 +122,39 @@ impl<'a> Link<'a> {
         }
     }
 
-    fn match_functions(&self, identity: Identity, image: &Image) -> Result<Vec<u32>, String> {
+    fn match_functions(
+        &self,
+        identity: Identity,
+        image: &Image,
+    ) -> Result<Vec<Option<u32>>, String> {
         if identity.version != VERSION {
             let version = identity.version;
             return Err(format!("the image speaks protocol {version}, and the host {VERSION}"));
         }
+        let theirs: Vec<_> = identity.fingerprints(&*self.port.memory, self.port.layout).collect();
         let find = |function: &Function| {
-            let mut theirs = identity.fingerprints(&*self.port.memory, self.port.layout);
-            let index = theirs.position(|fingerprint| fingerprint == function.fingerprint);
-            index.map(|index| index as u32).ok_or_else(|| {
-                format!("the image has no `{}` with the host's signature", function.name)
-            })
+            let index =
+                theirs.iter().position(|&[fingerprint, _]| fingerprint == function.fingerprint);
+            let is_namesake = |&[fingerprint, name]: &[u64; 2]| {
+                name == Fingerprint::of(function.name).0 && image.index_of(fingerprint).is_none()
+            };
+            // An image may leave kernels out, and its units are then not given those.
+            let is_left_out =
+                matches!(function.service, Service::Kernel(_)) && !theirs.iter().any(is_namesake);
+            match index {
+                None if !is_left_out => {
+                    Err(format!("the image has no `{}` with the host's signature", function.name))
+                }
+                _ => Ok(index.map(|index| index as u32)),
+            }
         };
-        image.functions.iter().map(find).collect()
+        let functions = image.functions.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+        match image.functions.first().filter(|_| functions.iter().all(Option::is_none)) {
+            Some(first) => {
+                Err(format!("the image has no `{}`, nor anything else of the host's", first.name))
+            }
+            None => Ok(functions),
+        }
     }
 
     /// Whether a wait has found that one of its processes is gone.

@@ -3,77 +3,35 @@
 
 mod exchange;
 mod firmware;
+#[allow(unsafe_code)]
 mod jobs;
+mod kind;
 mod link;
 #[allow(unsafe_code)]
 mod machine;
+mod packing;
+mod policy;
 #[allow(unsafe_code)]
 mod process;
 mod qemu;
 mod service;
-mod space;
+mod shelf;
 
 use std::path::PathBuf;
-
-use codelet_linker::MemoryMap;
+use std::sync::Arc;
 
 pub use exchange::Exchange;
 pub use firmware::Program;
+use kind::Board;
+pub use kind::Kind;
 pub use link::Blueprint;
 pub use process::{is_unserved_plane, serve_if_plane};
 pub use service::Service;
 
-use crate::Error;
-
-/// The words of every window that jobs can take.
-pub const JOB_WORDS: usize = (256 << 20) / 4;
-
-/// A kind of array.
-#[derive(Debug)]
-pub struct Kind {
-    pub name: &'static str,
-    /// The bytes of its window.
-    window: u64,
-    /// `None` for processes.
-    board: Option<Board>,
-}
-
-#[derive(Debug)]
-struct Board {
-    memory: MemoryMap,
-    target: &'static str,
-    rustflags: &'static [&'static str],
-    emulator: &'static str,
-    /// The command that installs the emulator.
-    install: &'static str,
-}
-
-pub static KINDS: [Kind; 2] = [
-    Kind { name: "process", window: 2 << 30, board: None },
-    Kind {
-        name: "qemu-riscv64",
-        window: codelet_linker::QEMU_RISCV64.window,
-        board: Some(Board {
-            memory: codelet_linker::QEMU_RISCV64,
-            target: "riscv64gc-unknown-none-elf",
-            // defmt's strings are linked at address 0, which is out of reach of code at 0x8000_0000.
-            rustflags: &["-Ccode-model=large"],
-            emulator: "qemu-system-riscv64",
-            install: "apt-get install qemu-system-misc",
-        }),
-    },
-];
-
-impl Kind {
-    fn error(&self, cause: impl ToString) -> Error {
-        Error::Board { board: self.name.into(), cause: cause.to_string() }
-    }
-}
-
 /// One entry of a placement.
 #[derive(Clone, Debug)]
 pub struct Array {
-    pub kind: &'static Kind,
+    pub kind: Arc<Kind>,
     pub units: usize,
     /// How many units of this kind come before its own.
     pub first: usize,

@@ -13,7 +13,9 @@ use std::sync::Arc;
 use std::{env, io, thread};
 
 use codelet_core::context::Site;
+use codelet_core::job::ALIGN;
 use codelet_core::kernel::Image;
+use codelet_core::local::{CpuCopy, Local};
 use codelet_core::mailbox::{Bells, Doorbell, Port};
 use codelet_core::package::Endpoint;
 use codelet_core::unit::Unit;
@@ -27,8 +29,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Array;
 use super::link::Launched;
-use super::machine::{Machine, Window};
+use super::machine::Machine;
 use crate::clock;
+use crate::data::Window;
 use crate::log::{self, Level};
 
 /// Holds a process's [`Orders`].
@@ -145,8 +148,16 @@ fn serve(
     let board = Switchboard::new(charter, Bells::new(window.clone(), layout, doorbells.clone()));
     let port = Port::open(&*window, layout, Endpoint::unit(unit), doorbells.clone());
     let site = Site { image, unit, units: layout.units, clock: clock::now_as_duration };
-    // SAFETY: the port's memory is the window, and the host is trusted with its loans.
-    let server = unsafe { Unit::new(port, site, NonNull::from(&*window).cast()) };
+    let local = vec![0_u8; layout.local as usize + ALIGN].leak();
+    let start = local.as_ptr().align_offset(ALIGN);
+    let local =
+        Some(&mut local[start..][..layout.local as usize]).filter(|local| !local.is_empty());
+    // SAFETY: the port's memory is the window, and the host is trusted with its loans. Nothing else
+    // has the local memory.
+    let server = unsafe {
+        let local = local.map(|local| Local::new(local.into(), &CpuCopy));
+        Unit::new(port, site, NonNull::from(&*window).cast(), local)
+    };
     // Whoever it waits for may need this very core.
     let pause = |polls: u32| {
         if polls.is_multiple_of(256) {

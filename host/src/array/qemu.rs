@@ -10,9 +10,10 @@ use codelet_core::package::Endpoint;
 use rustix::net::{SendFlags, send};
 
 use super::link::Launched;
-use super::machine::{Machine, Window, discard, memory_file};
+use super::machine::{Machine, discard};
 use super::{Board, Kind};
 use crate::Error;
+use crate::data::{Window, memory_file};
 
 /// Rings a hart's doorbell, by having QEMU's test interface set its software interrupt bit.
 struct HartBells(UnixStream);

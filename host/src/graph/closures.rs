@@ -3,41 +3,19 @@
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::mem::{MaybeUninit, needs_drop};
-use std::sync::Arc;
 
-use codelet_core::kernel::Outcome;
 use codelet_core::loan::Arguments;
 
-use super::Tasks;
-use super::calls::Suspension;
-
-/// How a task ended, if not simply by finishing.
-pub enum Stop<'env> {
-    Failed(String),
-    /// It is a procedure, which ends when these tasks have.
-    Spawned(Box<Tasks<'env>>),
-    /// It is to run again once a call has ended.
-    Suspended(Arc<Suspension>),
-}
-
-/// `None` if the task finished. Boxed, so that it comes back in a register.
-pub type Ending<'env> = Option<Box<Stop<'env>>>;
-
-impl<'env> Stop<'env> {
-    #[inline]
-    pub fn after(outcome: impl Outcome) -> Ending<'env> {
-        outcome.error().map(|cause| Box::new(Self::Failed(cause.to_string())))
-    }
-}
+use crate::runtime::{Ending, Firing};
 
 pub type Word = UnsafeCell<MaybeUninit<usize>>;
-type Invoke<'env> = unsafe fn(*mut (), &mut Arguments<'_>) -> Ending<'env>;
+type Invoke = unsafe fn(*mut (), &mut Arguments<'_>, &Firing<'_>) -> Ending;
 type Destroy = unsafe fn(*mut ());
 
 /// What a task's closure is, once it is wrapped.
-pub trait Closure<'env>: FnMut(Arguments<'_>) -> Ending<'env> + Send + 'env {}
+pub trait Closure<'env>: FnMut(Arguments<'_>, &Firing<'_>) -> Ending + Send + 'env {}
 
-impl<'env, F: FnMut(Arguments<'_>) -> Ending<'env> + Send + 'env> Closure<'env> for F {}
+impl<'env, F: FnMut(Arguments<'_>, &Firing<'_>) -> Ending + Send + 'env> Closure<'env> for F {}
 
 pub struct Closures<'env> {
     words: Vec<Word>,
@@ -52,6 +30,10 @@ impl<'env> Closures<'env> {
     pub fn new(mut words: Vec<Word>) -> Self {
         words.clear();
         Self { words, to_drop: Vec::new(), env: PhantomData }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.words.is_empty()
     }
 
     /// Drops every closure, and gives up their allocation.
@@ -84,13 +66,13 @@ impl<'env> Closures<'env> {
             self.to_drop.push((offset, |closure| unsafe { closure.cast::<F>().drop_in_place() }));
         }
         // SAFETY: `call` passes the address of this closure, to which it has exclusive access.
-        let invoke: Invoke<'env> =
-            |closure, loans| unsafe { (*closure.cast::<F>())(loans.reborrow()) };
+        let invoke: Invoke =
+            |closure, loans, firing| unsafe { (*closure.cast::<F>())(loans.reborrow(), firing) };
         // SAFETY: the room is reserved, a word is aligned enough for `F`, and words need no
         // initialising. Growing the vector later moves the closure, as any value may be moved.
         unsafe {
             let header = self.words.as_mut_ptr().add(offset);
-            header.cast::<Invoke<'env>>().write(invoke);
+            header.cast::<Invoke>().write(invoke);
             header.add(1).cast::<F>().write(closure);
             self.words.set_len(offset + words);
         }
@@ -100,11 +82,16 @@ impl<'env> Closures<'env> {
     /// # Safety
     /// `offset` came from `push` since the last `empty`, and nothing else is calling that closure.
     #[inline]
-    pub unsafe fn call(&self, offset: usize, loans: &mut Arguments<'_>) -> Ending<'env> {
+    pub unsafe fn call(
+        &self,
+        offset: usize,
+        loans: &mut Arguments<'_>,
+        firing: &Firing<'_>,
+    ) -> Ending {
         // SAFETY: `push` wrote the pointer and its closure here, in cells. Closures are `Send`.
         unsafe {
             let header = self.words.as_ptr().add(offset);
-            header.cast::<Invoke<'env>>().read()(header.add(1).cast_mut().cast(), loans)
+            header.cast::<Invoke>().read()(header.add(1).cast_mut().cast(), loans, firing)
         }
     }
 }

@@ -1,14 +1,13 @@
-//! A graph as the planner sees it, with the edges that follow from its buffers.
+//! A graph as the planner sees it.
 
 use std::time::Duration;
 
-use codelet_core::manager::Reach;
-use codelet_core::window::Job;
+use codelet_core::buffer::Mode;
 
-use super::{Body, Tasks};
+use super::Tasks;
+use super::order::Patches;
 use crate::Error;
-use crate::array::JOB_WORDS;
-use crate::plan::{Cycle, Grain, Machine, Plan, Shape};
+use crate::plan::{Cycle, Grain, Placer, Plan, Shape};
 
 /// The times that the program expects of its tasks, in nanoseconds.
 #[derive(Default)]
@@ -33,12 +32,25 @@ impl Estimates {
     }
 }
 
-const NOBODY: u32 = u32::MAX;
-
 impl Tasks<'_> {
     /// The mean of the estimates, in nanoseconds.
     pub fn estimated_nanos(&self) -> Option<f32> {
         self.estimates.mean()
+    }
+
+    /// What is expected of one task, if there are estimates.
+    #[inline]
+    pub fn estimate_of(&self, task: u32) -> Option<f32> {
+        let own = self.estimates.nanos.get(task as usize).filter(|&&nanos| nanos >= 0.0);
+        own.copied().or_else(|| self.estimates.mean())
+    }
+
+    /// The bytes that would have to move for a task to run at a place.
+    pub fn missing(&self, task: u32, place: usize) -> u64 {
+        let reads =
+            self.uses(task).iter().filter(|word| matches!(word.mode(), Mode::Read | Mode::Write));
+        let homes = reads.filter_map(|&word| self.store.spot(word).residence);
+        homes.map(|(residence, area)| residence.missing(area, place)).sum()
     }
 
     /// Grows whenever a task or an edge is added.
@@ -46,94 +58,51 @@ impl Tasks<'_> {
         self.len() + self.edges.len()
     }
 
-    /// The words of a window that a task needs, unless it is a closure.
-    fn job_words(&self, task: u32) -> Option<usize> {
-        let record = self.record(task);
-        let Body::Kernel { .. } = record.body else { return None };
-        Some(Job::words(record.uses().map(|(buffer, _)| self.buffers.locate(buffer).bytes.len())))
-    }
-
-    /// Plans the graph, if its units can run it.
-    pub fn plan(&self, machine: Machine<'_>, grain: Grain) -> Result<Plan, Error> {
-        if machine.threads == 0 {
-            self.check_without_threads()?;
-        }
-        Plan::new(self, machine, grain).map_err(|Cycle(tasks)| {
+    /// Plans the graph for units with these homes. A placer needs an exact grain.
+    pub fn plan(
+        &self,
+        homes: &[u16],
+        grain: Grain,
+        placer: Option<&mut dyn Placer>,
+    ) -> Result<Plan, Error> {
+        let outline =
+            Outline { tasks: self, patches: self.has_records().then(|| Patches::of(self)) };
+        Plan::new(&outline, homes, grain, placer).map_err(|Cycle(tasks)| {
             let path = tasks.iter().chain(tasks.first()).map(|&task| self.name(task)).collect();
             Error::Cycle { path }
         })
     }
-
-    /// Refuses a kernel that only a host thread can run.
-    fn check_without_threads(&self) -> Result<(), Error> {
-        let mut jobs =
-            (0..self.len() as u32).filter_map(|task| Some((task, self.job_words(task)?)));
-        let Some((task, words)) = jobs.find(|&(_, words)| words > JOB_WORDS) else { return Ok(()) };
-        let (needed, room) = (4 * words, 4 * JOB_WORDS);
-        let cause = format!(
-            "it needs {needed} bytes, and an array has room for {room}, \
-             so it needs a host thread: add `threads:1` to the placement"
-        );
-        Err(Error::BadTask { task: self.name(task), cause })
-    }
-
-    /// A use follows the last write before it, and a read precedes the first write after it.
-    /// Two passes find those with one word for each buffer, and nothing is kept.
-    fn for_each_buffer_edge(&self, mut visit: impl FnMut(u32, u32)) {
-        let mut writer = vec![NOBODY; self.buffers.count()];
-        for task in 0..self.len() as u32 {
-            for (buffer, writes) in self.record(task).uses() {
-                let last = &mut writer[buffer as usize];
-                if *last != NOBODY {
-                    visit(*last, task);
-                }
-                if writes {
-                    *last = task;
-                }
-            }
-        }
-        writer.fill(NOBODY);
-        for task in (0..self.len() as u32).rev() {
-            for (buffer, writes) in self.record(task).uses() {
-                let next = &mut writer[buffer as usize];
-                if writes {
-                    *next = task;
-                } else if *next != NOBODY {
-                    visit(task, *next);
-                }
-            }
-        }
-    }
 }
 
-impl Shape for Tasks<'_> {
+struct Outline<'a, 'env> {
+    tasks: &'a Tasks<'env>,
+    patches: Option<Patches>,
+}
+
+impl Shape for Outline<'_, '_> {
     fn tasks(&self) -> usize {
-        self.len()
+        self.tasks.len()
     }
 
     #[inline]
     fn for_each_edge(&self, mut visit: impl FnMut(u32, u32)) {
-        for &[from, to] in &self.edges {
+        for &[from, to] in &self.tasks.edges {
             visit(from, to);
         }
-        if self.has_records() {
-            self.for_each_buffer_edge(visit);
+        if let Some(patches) = &self.patches {
+            patches.for_each_edge(self.tasks, visit);
         }
     }
 
     #[inline]
     fn weight(&self, tasks: impl ExactSizeIterator<Item = u32>) -> f32 {
-        let Some(mean) = self.estimates.mean() else { return tasks.len() as f32 };
-        let own = |task| self.estimates.nanos.get(task as usize).filter(|&&nanos| nanos >= 0.0);
-        tasks.map(|task| *own(task).unwrap_or(&mean)).sum()
+        if self.tasks.estimates.count == 0 {
+            return tasks.len() as f32;
+        }
+        tasks.filter_map(|task| self.tasks.estimate_of(task)).sum()
     }
 
     fn has_weights(&self) -> bool {
-        self.estimates.count > 1
-    }
-
-    fn reach(&self, task: u32) -> Reach {
-        let fits = self.job_words(task).is_some_and(|words| words <= JOB_WORDS);
-        if fits { Reach::Anywhere } else { Reach::Host }
+        self.tasks.estimates.count > 1
     }
 }

@@ -1,58 +1,94 @@
 //! A graph's tasks, in flat arrays.
 //!
-//! A task is one word. For a closure without buffers, that is its offset among the closures. For
+//! A task is one word. For a closure that uses nothing, that is its offset among the closures. For
 //! any other task it is the offset of a record:
 //!
 //! ```text
-//! | number of uses | each: buffer, writes | closure, or function and size | plain values |
+//! | number of uses | each use | body | for a kernel: size, each awaited value's offset, values |
 //! ```
+//!
+//! A kernel's uses are the results that it awaits, then its loans, then its own result.
 
+use std::collections::VecDeque;
 use std::fmt::Display;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicU64, Ordering};
 
-use codelet_core::buffer::Use;
-use codelet_core::context::{Context, Site};
-use codelet_core::kernel::{self, Function, Image, MAX_VALUES};
-use codelet_core::loan::{Arguments, Loan};
+use codelet_core::area::Area;
+use codelet_core::buffer::{Key, Mode, Use};
+use codelet_core::call::TaskId;
+use codelet_core::kernel::{Image, Service, Traits};
 use codelet_core::memory::words_for;
-use serde::Serialize;
-use zerocopy::IntoBytes;
+use codelet_core::view::Merge;
+use foldhash::HashMap;
+use zerocopy::{FromBytes, IntoBytes};
 
-use super::TaskId;
-use super::buffers::Store;
-use super::closures::{Closure, Closures, Ending, Stop, Word};
+use super::access::whole_value;
+use super::closures::{self, Closure, Closures};
+use super::firing::Encoded;
 use super::names::Names;
+use super::rules::Rules;
 use super::shape::Estimates;
+use super::store::{Kind, Store, Word};
 use crate::Error;
+use crate::runtime::Runtime;
 
-/// Set in a task's word if it names a record, and in a record's body if it names a function.
+/// Set in a task's word if it names a record, and in a record's body unless it names a closure.
 const TAG: u32 = 1 << 31;
-const SIZE_BITS: u32 = MAX_VALUES.ilog2() + 1;
+/// Below these bits a body has a function's index, and above them a count.
+const FUNCTION_BITS: u32 = 20;
+const IS_MERGE: u32 = 1 << 30;
+const JOIN: u32 = u32::MAX;
 
 /// What a task runs.
 #[derive(Clone, Copy)]
 pub enum Body<'a> {
-    Closure { offset: usize },
-    Kernel { function: usize, values: &'a [u8] },
+    Closure {
+        offset: usize,
+    },
+    Kernel(KernelCall<'a>),
+    /// Adds the room that it uses first to the buffer that it uses second.
+    Merge(Merge),
+    /// Nothing: it ends a group.
+    Join,
+}
+
+#[derive(Clone, Copy)]
+pub struct KernelCall<'a> {
+    pub function: usize,
+    pub traits: &'static Traits,
+    /// Those that were given.
+    pub values: &'a [u8],
+    /// Where among them each awaited one goes.
+    pub holes: &'a [u32],
 }
 
 #[derive(Clone, Copy)]
 pub struct Record<'a> {
-    uses: &'a [u32],
+    pub uses: &'a [Word],
     pub body: Body<'a>,
 }
 
 impl<'a> Record<'a> {
-    /// Each buffer's index, and whether the task writes it.
+    /// The uses that its body takes as loans.
     #[inline]
-    pub fn uses(self) -> impl ExactSizeIterator<Item = (u32, bool)> + 'a {
-        self.uses.iter().map(|&word| unpack(word))
+    pub fn loans(self) -> &'a [Word] {
+        let Body::Kernel(call) = self.body else { return self.uses };
+        &self.uses[call.holes.len()..self.uses.len() - usize::from(call.traits.returns)]
+    }
+
+    /// Whether it is the runtime's own, and so is neither counted nor traced.
+    pub fn is_silent(self) -> bool {
+        matches!(self.body, Body::Merge(_) | Body::Join)
     }
 }
 
-#[inline]
-fn unpack(word: u32) -> (u32, bool) {
-    (word >> 1, word & 1 == 1)
+/// A kernel's plain arguments, as they are collected.
+#[derive(Default)]
+pub struct Values {
+    pub bytes: Vec<u8>,
+    /// Each awaited result, and where among the bytes it goes.
+    pub holes: Vec<(Key, u32)>,
 }
 
 /// Empty arrays from a graph that is gone. Page faults on fresh ones cost more than filling them.
@@ -61,7 +97,7 @@ pub struct Spare {
     words: Vec<u32>,
     records: Vec<u32>,
     edges: Vec<[u32; 2]>,
-    closures: Vec<Word>,
+    closures: Vec<closures::Word>,
 }
 
 impl Spare {
@@ -73,36 +109,50 @@ impl Spare {
 }
 
 pub struct Tasks<'env> {
-    graph: u32,
-    image: &'static Image,
+    pub(super) image: &'static Image,
+    /// How many tasks that add to one buffer may be under way.
+    most_sums: usize,
     words: Vec<u32>,
     records: Vec<u32>,
-    closures: Closures<'env>,
-    pub(super) buffers: Store<'env>,
+    pub(super) closures: Closures<'env>,
+    pub store: Store<'env>,
     pub(super) edges: Vec<[u32; 2]>,
     pub(super) estimates: Estimates,
     pub(super) names: Names<'env>,
+    pub(super) rules: HashMap<u32, Rules>,
+    /// The tasks that the program knows by the id of the last, in the order of those.
+    groups: Vec<RangeInclusive<u32>>,
+    /// The latest merges into each part.
+    merges: HashMap<Word, VecDeque<u32>>,
+    /// Room for the next call's.
+    pub(super) values: Values,
     /// Whether a task may give up its unit before it has ended.
     pub can_defer: bool,
+    pub has_kernels: bool,
     /// The first task that was given wrongly, and how. While there is one, nothing may run.
     mistake: Option<(u32, String)>,
 }
 
 impl<'env> Tasks<'env> {
-    pub fn new(image: &'static Image, spare: Spare) -> Self {
-        static GRAPHS: AtomicU32 = AtomicU32::new(0);
-        let graph = GRAPHS.fetch_add(1, Ordering::Relaxed);
+    pub fn new(runtime: &Runtime, spare: Spare) -> Self {
+        static GRAPHS: AtomicU64 = AtomicU64::new(Key::FIRST_GRAPH);
+        let (estimates, names, rules, groups, merges, values) = Default::default();
         Self {
-            graph,
-            image,
+            image: runtime.image,
+            most_sums: 2 * runtime.units() + 2,
             words: spare.words,
             records: spare.records,
             closures: Closures::new(spare.closures),
-            buffers: Store::new(graph),
+            store: Store::new(GRAPHS.fetch_add(1, Ordering::Relaxed), runtime.has_arrays()),
             edges: spare.edges,
-            estimates: Estimates::default(),
-            names: Names::default(),
+            estimates,
+            names,
+            rules,
+            groups,
+            merges,
+            values,
             can_defer: false,
+            has_kernels: false,
             mistake: None,
         }
     }
@@ -126,6 +176,11 @@ impl<'env> Tasks<'env> {
         self.words.len()
     }
 
+    /// Whether dropping these may run the program's own code.
+    pub fn has_closures(&self) -> bool {
+        !self.closures.is_empty() || self.store.has_cells
+    }
+
     /// Whether any task has a record, and so may use buffers.
     pub fn has_records(&self) -> bool {
         !self.records.is_empty()
@@ -134,85 +189,201 @@ impl<'env> Tasks<'env> {
     /// Whether `task` is one of these. If not, that is a mistake.
     #[inline]
     pub fn owns(&mut self, task: TaskId) -> bool {
-        let is_ours = task.graph == self.graph && task.index() < self.len();
+        let is_ours = task.graph == self.store.graph as u32 && task.index() < self.len();
         if !is_ours {
             self.refuse(u32::MAX, &"its id was given to a graph that it does not belong to");
         }
         is_ours
     }
 
+    /// The tasks that an id stands for.
+    #[inline]
+    pub fn members(&self, task: u32) -> RangeInclusive<u32> {
+        let group = self.groups.binary_search_by_key(&task, |group| *group.end());
+        group.map_or(task..=task, |group| self.groups[group].clone())
+    }
+
+    #[inline]
+    pub fn add_edge(&mut self, before: u32, after: u32) {
+        if self.groups.is_empty() {
+            self.edges.push([before, after]);
+        } else {
+            self.edges.extend(self.members(after).map(|member| [before, member]));
+        }
+    }
+
+    /// Adds a closure that uses nothing.
     #[inline]
     pub fn push_closure(&mut self, closure: impl Closure<'env>) -> TaskId {
         let offset = self.closures.push(closure);
         self.push(untagged(offset))
     }
 
-    pub fn push_closure_on(
-        &mut self,
-        uses: impl Iterator<Item = Use>,
-        closure: impl Closure<'env>,
-    ) -> TaskId {
-        let body = untagged(self.closures.push(closure));
-        self.push_record(uses, body, &[])
-    }
-
-    pub fn push_call(
-        &mut self,
-        function: &Function,
-        values: &impl Serialize,
-        uses: impl Iterator<Item = Use>,
-    ) -> TaskId {
-        let mut space = [0; MAX_VALUES];
-        let cause =
-            match (self.image.index_of(function.fingerprint), kernel::encode(values, &mut space)) {
-                (Some(index), Ok(values)) => {
-                    let body = TAG | untagged(index << SIZE_BITS | values.len());
-                    return self.push_record(uses, body, values);
-                }
-                (None, _) => format!("kernel `{}` is not listed in `image!`", function.name),
-                (_, Err(too_large)) => too_large.to_string(),
-            };
-        self.refuse(self.len() as u32, &cause);
-        self.push_closure(|_| None)
-    }
-
-    fn push_record(&mut self, uses: impl Iterator<Item = Use>, body: u32, values: &[u8]) -> TaskId {
-        let (task, start) = (self.len() as u32, self.records.len());
+    /// Starts the next task's record, and returns its offset.
+    #[inline]
+    pub fn open_record(&mut self) -> usize {
         self.records.push(0);
-        for Use { buffer, writes } in uses {
-            match self.buffers.find(buffer) {
-                None => self.refuse(task, &"one of its buffers belongs to another graph"),
-                Some(Loan { writable: false, .. }) if writes => {
-                    self.refuse(task, &"it writes a buffer that was lent only for reading");
-                }
-                Some(_) => self.records.push(buffer.index << 1 | u32::from(writes)),
+        self.records.len() - 1
+    }
+
+    /// Adds a use to the open record.
+    #[inline]
+    pub fn push_use(&mut self, used: Use, kind: Kind) {
+        match self.store.word(used, kind) {
+            Ok(word) => self.records.push(word.0),
+            Err(cause) => {
+                self.refuse(self.len() as u32, &cause);
+                self.records.push(Word::whole(0, Mode::End).0);
             }
         }
-        // A signature bounds the writes, so this is linear in a list of reads.
-        let uses = &self.records[start + 1..];
-        let count = |buffer| uses.iter().filter(|&&word| unpack(word).0 == buffer).count();
-        if uses.iter().map(|&word| unpack(word)).any(|(buffer, writes)| writes && count(buffer) > 1)
+    }
+
+    /// Ends the open record, as that of a closure.
+    pub fn close_record(&mut self, start: usize, closure: impl Closure<'env>) -> TaskId {
+        let body = untagged(self.closures.push(closure));
+        self.push_body(start, body)
+    }
+
+    /// Adds a call of the kernel with this index, on `self.values`. Its result, if it has one, goes
+    /// to `result` or else to a root of its own, whose key is returned.
+    pub fn push_call(
+        &mut self,
+        function: usize,
+        uses: impl Iterator<Item = Use>,
+        result: Option<Key>,
+    ) -> (TaskId, Key) {
+        let (traits, mut values) = (self.traits(function), std::mem::take(&mut self.values));
+        let (start, mut sums) = (self.open_record(), Vec::new());
+        values
+            .holes
+            .iter()
+            .for_each(|&(key, _)| self.push_use(whole_value(key, Mode::Read), Kind::Result));
+        for used in uses {
+            if matches!(used.mode, Mode::Sum | Mode::Scratch) {
+                let room = self.store.add_room(used.part.area.bytes());
+                sums.extend((used.mode == Mode::Sum).then_some((room, used)));
+                self.records.push(Word::whole(room, used.mode).0);
+            } else {
+                self.push_use(used, Kind::Data);
+            }
+        }
+        let own = || self.store.add_value(Kind::Result, Encoded::default());
+        let result = traits.returns.then(|| result.unwrap_or_else(own));
+        result.inspect(|&key| self.push_use(whole_value(key, Mode::Overwrite), Kind::Result));
+        if sums.len() != traits.merges.len()
+            || values.holes.len() >= (IS_MERGE >> FUNCTION_BITS) as usize
         {
-            self.refuse(task, &"it is given one buffer twice, at least once as `&mut`");
+            self.refuse(self.len() as u32, &codelet_core::loan::BadArguments);
+            (sums, values) = Default::default();
+        }
+
+        let mut task = self
+            .push_body(start, TAG | (values.holes.len() as u32) << FUNCTION_BITS | function as u32);
+        self.records.push(untagged(values.bytes.len()));
+        self.records.extend(values.holes.drain(..).map(|(_, at)| at));
+        let end = self.records.len();
+        self.records.resize(end + words_for(values.bytes.len()), 0);
+        self.records[end..].as_mut_bytes()[..values.bytes.len()].copy_from_slice(&values.bytes);
+        values.bytes.clear();
+        (self.values, self.has_kernels) = (values, true);
+        self.can_defer |= traits.spawns;
+        if !sums.is_empty() {
+            task = self.push_merges(task.index, function, sums);
+        }
+        (task, result.unwrap_or_default())
+    }
+
+    /// Adds the tasks that add a kernel's rooms to their buffers.
+    fn push_merges(&mut self, kernel: u32, function: usize, sums: Vec<(u32, Use)>) -> TaskId {
+        for ((room, target), index) in sums.into_iter().zip(0..) {
+            let start = self.open_record();
+            self.records.push(Word::whole(room, Mode::Write).0);
+            self.push_use(Use { mode: Mode::Write, ..target }, Kind::Data);
+            let merge = self
+                .push_body(start, TAG | IS_MERGE | index << FUNCTION_BITS | function as u32)
+                .index;
+            self.edges.push([merge - 1, merge]);
+            // Otherwise every room could be waiting for its turn at once.
+            let latest = self.merges.entry(Word(self.records[start + 2])).or_default();
+            let is_full = latest.len() >= self.most_sums;
+            let oldest = latest.pop_front_if(|oldest| is_full && *oldest < kernel);
+            latest.push_back(merge);
+            self.edges.extend(oldest.map(|oldest| [oldest, kernel]));
+        }
+        self.groups.push(kernel..=self.len() as u32 - 1);
+        self.id(self.len() as u32 - 1)
+    }
+
+    /// Makes a group of the tasks from `first` on. Whatever uses what they wrote waits for all.
+    pub fn push_join(&mut self, first: u32) -> TaskId {
+        let (members, start) = (first..self.len() as u32, self.open_record());
+        let uses = members.clone().flat_map(|member| self.record(member).uses);
+        let is_shared = |word: &&Word| {
+            word.mode().writes() && matches!(self.store.describe(**word).1, Kind::Data | Kind::Cell)
+        };
+        let written: Vec<_> =
+            uses.filter(is_shared).map(|word| word.with_mode(Mode::PassWrite).0).collect();
+        self.records.extend(written);
+        let join = self.push_body(start, JOIN);
+        self.edges.extend(members.map(|member| [member, join.index]));
+        self.groups.push(first..=join.index);
+        join
+    }
+
+    fn push_body(&mut self, start: usize, body: u32) -> TaskId {
+        if self.has_conflict(words(&self.records[start + 1..])) {
+            self.refuse(
+                self.len() as u32,
+                &"it is given one buffer twice, at least once as `&mut`",
+            );
         }
         self.records[start] = untagged(self.records.len() - start - 1);
         self.records.push(body);
-        let end = self.records.len();
-        self.records.resize(end + words_for(values.len()), 0);
-        self.records[end..].as_mut_bytes()[..values.len()].copy_from_slice(values);
         self.push(TAG | untagged(start))
+    }
+
+    /// Whether two loans overlap, and either is written.
+    #[inline]
+    fn has_conflict(&self, uses: &[Word]) -> bool {
+        let loans = || uses.iter().copied().filter(|word| word.mode().is_lent());
+        let writes = || loans().filter(|word| word.mode().writes());
+        if self.store.parts().len() == 0 && writes().nth(8).is_none() {
+            return writes()
+                .any(|one| loans().filter(|other| other.part() == one.part()).count() > 1);
+        }
+        // A sweep down and then across, which compares only those that are level with each other.
+        let mut loans: Vec<_> =
+            loans().map(|word| (self.store.extent(word), word.mode().writes())).collect();
+        loans.sort_unstable_by_key(|&((root, area), _)| (root, area.top, area.left));
+        let mut level: Vec<((u32, Area), bool)> = Vec::new();
+        loans.iter().any(|&((root, area), writes)| {
+            let is_passed = |other: Area| {
+                other.bottom <= area.top || other.bottom == area.top + 1 && other.right <= area.left
+            };
+            level.retain(|&((own, other), _)| own == root && !is_passed(other));
+            let clashes = level
+                .iter()
+                .any(|&((_, other), written)| (writes || written) && other.meet(area).is_some());
+            level.retain(|&((_, other), _)| other != area);
+            level.push(((root, area), writes));
+            clashes
+        })
     }
 
     #[inline]
     fn push(&mut self, word: u32) -> TaskId {
         // Each task takes a word of closures or of records, so `untagged` bounds the index too.
-        let index = self.words.len() as u32;
         self.words.push(word);
-        TaskId { graph: self.graph, index }
+        self.id(self.words.len() as u32 - 1)
+    }
+
+    #[inline]
+    fn id(&self, index: u32) -> TaskId {
+        TaskId { graph: self.store.graph as u32, index }
     }
 
     #[cold]
-    fn refuse(&mut self, task: u32, cause: &dyn Display) {
+    pub fn refuse(&mut self, task: u32, cause: &dyn Display) {
         self.mistake.get_or_insert_with(|| (task, cause.to_string()));
     }
 
@@ -224,77 +395,80 @@ impl<'env> Tasks<'env> {
         Err(Error::BadTask { task, cause: cause.clone() })
     }
 
+    /// Refuses a graph that can run only within another.
+    pub fn check_whole(&self) -> Result<(), Error> {
+        self.check()?;
+        if self.store.imports().next().is_none() {
+            return Ok(());
+        }
+        let is_foreign = |&word: &Word| {
+            word.mode() != Mode::End
+                && self.store.describe(word).0.part.key.graph != self.store.graph
+        };
+        let task = (0..self.len() as u32).find(|&task| self.uses(task).iter().any(is_foreign));
+        Err(Error::BadTask {
+            task: self.name(task.unwrap_or(0)),
+            cause: super::store::FOREIGN.into(),
+        })
+    }
+
     pub fn name(&self, task: u32) -> String {
         self.names.get(task).unwrap_or_else(|| match self.record(task).body {
-            Body::Closure { .. } => task.to_string(),
-            Body::Kernel { function, .. } => {
-                format!("{task} ({})", self.image.functions[function].name)
-            }
+            Body::Kernel(call) => format!("{task} ({})", self.image.functions[call.function].name),
+            _ => task.to_string(),
         })
     }
 
     #[inline]
+    fn traits(&self, function: usize) -> &'static Traits {
+        match self.image.functions[function].service {
+            Service::Kernel(traits) => traits,
+            Service::Method(_) => unreachable!("only kernels are added"),
+        }
+    }
+
+    /// The offset of a task's closure, if it uses nothing.
+    #[inline]
+    pub fn bare_closure(&self, task: u32) -> Option<usize> {
+        Some(self.words[task as usize]).filter(|word| word & TAG == 0).map(|word| word as usize)
+    }
+
+    #[inline]
     pub fn record(&self, task: u32) -> Record<'_> {
-        let word = self.words[task as usize];
-        if word & TAG == 0 {
-            return Record { uses: &[], body: Body::Closure { offset: word as usize } };
+        if let Some(offset) = self.bare_closure(task) {
+            return Record { uses: &[], body: Body::Closure { offset } };
         }
-        let record = &self.records[(word & !TAG) as usize..];
+        let record = &self.records[(self.words[task as usize] & !TAG) as usize..];
         let (uses, rest) = record[1..].split_at(record[0] as usize);
-        let payload = (rest[0] & !TAG) as usize;
-        let body = match rest[0] & TAG {
-            0 => Body::Closure { offset: payload },
-            _ => Body::Kernel {
-                function: payload >> SIZE_BITS,
-                values: &rest[1..].as_bytes()[..payload % (1 << SIZE_BITS)],
-            },
-        };
-        Record { uses, body }
-    }
-
-    /// The buffer that a task uses in position `index`, writable only if the task writes it.
-    #[inline]
-    pub fn loan(&self, record: Record<'_>, index: usize) -> Option<Loan> {
-        let (buffer, writable) = unpack(*record.uses.get(index)?);
-        Some(Loan { writable, ..self.buffers.locate(buffer) })
-    }
-
-    /// Runs a task on this thread.
-    ///
-    /// # Safety
-    /// `check` has passed. Nothing else is running this task or using its buffers, other than to
-    /// read those that it only reads.
-    #[inline]
-    pub unsafe fn run(&self, task: u32, site: &Site) -> Ending<'env> {
-        match self.words[task as usize] {
-            // SAFETY: the offset came from `Closures::push`, and the caller vouches for the rest.
-            offset if offset & TAG == 0 => unsafe {
-                self.closures.call(offset as usize, &mut Arguments::none())
-            },
-            // SAFETY: the caller's.
-            _ => unsafe { self.run_record(self.record(task), site) },
-        }
-    }
-
-    /// # Safety
-    /// As for `run`.
-    #[inline(never)]
-    unsafe fn run_record(&self, record: Record<'_>, site: &Site) -> Ending<'env> {
-        let lender = |index| self.loan(record, index);
-        // SAFETY: `push_record` refused a task whose own loans conflict, and the caller vouches for
-        // other tasks.
-        let mut loans = unsafe { Arguments::new(record.uses.len(), &lender) };
-        match record.body {
-            // SAFETY: the offset came from `Closures::push`, and the caller vouches for the rest.
-            Body::Closure { offset } => unsafe { self.closures.call(offset, &mut loans) },
-            Body::Kernel { function, values } => {
-                let mut message = String::new();
-                // A thread is the only unit of its subsystem, so nothing is left for another.
-                let is_ok = Context::new(site, &mut message).run(function, values, loans).is_ok();
-                (!is_ok).then(|| Box::new(Stop::Failed(message)))
+        let function = (rest[0] % (1 << FUNCTION_BITS)) as usize;
+        let count = ((rest[0] % IS_MERGE) >> FUNCTION_BITS) as usize;
+        let body = match rest[0] {
+            offset @ ..TAG => Body::Closure { offset: offset as usize },
+            JOIN => Body::Join,
+            body if body & IS_MERGE != 0 => Body::Merge(self.traits(function).merges[count]),
+            _ => {
+                let (holes, values) = rest[2..].split_at(count);
+                let values = &values.as_bytes()[..rest[1] as usize];
+                Body::Kernel(KernelCall { function, traits: self.traits(function), values, holes })
             }
-        }
+        };
+        Record { uses: words(uses), body }
     }
+
+    /// A task's uses, which are quicker to find than its record.
+    #[inline]
+    pub fn uses(&self, task: u32) -> &[Word] {
+        if self.bare_closure(task).is_some() {
+            return &[];
+        }
+        let record = &self.records[(self.words[task as usize] & !TAG) as usize..];
+        words(&record[1..][..record[0] as usize])
+    }
+}
+
+#[inline]
+fn words(raw: &[u32]) -> &[Word] {
+    <[Word]>::ref_from_bytes(raw.as_bytes()).expect("they are the same")
 }
 
 #[inline]

@@ -39,14 +39,14 @@ impl Grain {
     }
 }
 
-/// Calls `cluster` with the first position and the unit of each cluster, in order. `weight` gives
+/// Calls `cluster` with the level, the first position and the unit of each cluster, in order. `weight` gives
 /// that of each position, unless they are all the same.
 pub fn cut(
     bounds: &[u32],
     units: usize,
     grain: Grain,
     weight: Option<impl Fn(u32) -> f32>,
-    mut cluster: impl FnMut(u32, usize),
+    mut cluster: impl FnMut(Range<u32>, u32, usize),
 ) {
     let most_tasks = (CLUSTER / grain.nanos()) as u32;
     let least_share = (HAND_OVER / grain.nanos()).ceil() as u32;
@@ -56,7 +56,7 @@ pub fn cut(
         let width = end - start;
         if width < 2 * least_share || units == 1 && width <= most_tasks {
             if width > room {
-                cluster(start, 0);
+                cluster(start..end, start, 0);
                 room = most_tasks;
             }
             room = room.saturating_sub(width);
@@ -79,8 +79,9 @@ pub fn cut(
             };
             let (tasks, parts) =
                 (u64::from(to - from), u64::from((to - from).div_ceil(most_tasks)));
-            (0..parts)
-                .for_each(|part| cluster(from + (part * tasks / parts) as u32, unit as usize));
+            (0..parts).for_each(|part| {
+                cluster(start..end, from + (part * tasks / parts) as u32, unit as usize)
+            });
             from = to;
         }
     }

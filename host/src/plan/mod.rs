@@ -14,7 +14,7 @@ mod tests;
 use std::ops::Range;
 
 use codelet_core::counter::Counter;
-use codelet_core::manager::{Cluster, Reach};
+use codelet_core::manager::{Cluster, Terms};
 
 use adjacency::Adjacency;
 pub use cut::Grain;
@@ -30,18 +30,15 @@ pub trait Shape {
     fn weight(&self, tasks: impl ExactSizeIterator<Item = u32>) -> f32;
     /// Whether tasks' weights may differ.
     fn has_weights(&self) -> bool;
-    fn reach(&self, task: u32) -> Reach;
 }
 
-/// The units to plan for.
-#[derive(Clone, Copy, Debug)]
-pub struct Machine<'a> {
-    /// The subsystem of each unit, host threads first.
-    pub homes: &'a [u16],
-    /// How many of those are host threads.
-    pub threads: usize,
-    /// Whether any unit can run only kernels. If so, the grain must be exact.
-    pub has_arrays: bool,
+/// Decides where each task of an exact plan goes, where not every thread can run every task.
+pub trait Placer {
+    /// The home and the terms of a task in the level at these positions, which would otherwise be
+    /// at `home`. It is asked of each task in a topological order.
+    fn place(&mut self, task: u32, level: Range<u32>, home: u16) -> (u16, Terms);
+    /// The same for the exit.
+    fn place_exit(&mut self, home: u16) -> (u16, Terms);
 }
 
 /// The tasks on a cycle, in order.
@@ -57,6 +54,8 @@ pub struct Plan {
     /// Each cluster's first position. Empty if that is its own index, as in an exact plan.
     starts: Vec<u32>,
     pub clusters: Vec<Cluster>,
+    /// Each cluster's, if there was a placer.
+    pub terms: Vec<Terms>,
     successors: Adjacency,
     /// The clusters that wait only for the run to start.
     pub roots: Vec<u32>,
@@ -68,51 +67,60 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(shape: &impl Shape, machine: Machine<'_>, grain: Grain) -> Result<Self, Cycle> {
+    /// `homes` has the subsystem of each unit.
+    pub fn new(
+        shape: &impl Shape,
+        homes: &[u16],
+        grain: Grain,
+        placer: Option<&mut dyn Placer>,
+    ) -> Result<Self, Cycle> {
         let levels = Levels::of(shape)?;
-        let strands = Strands::find(shape, &levels, machine.homes.len(), grain.longest_strand());
+        let strands = Strands::find(shape, &levels, homes.len(), grain.longest_strand());
         let Some((strands, strand_levels)) = strands else {
-            return Ok(Self::by_levels(shape, levels, machine, grain));
+            return Ok(Self::by_levels(shape, levels, homes, grain, placer));
         };
         let grain = Grain::for_tasks_of(grain.nanos() * strands.mean_length());
-        let plan = Self::by_levels(&strands, strand_levels, machine, grain);
+        let plan = Self::by_levels(&strands, strand_levels, homes, grain, None);
         Ok(plan.unfold(&strands, levels))
     }
 
-    fn by_levels(shape: &impl Shape, levels: Levels, machine: Machine<'_>, grain: Grain) -> Self {
+    fn by_levels(
+        shape: &impl Shape,
+        levels: Levels,
+        homes: &[u16],
+        grain: Grain,
+        mut placer: Option<&mut dyn Placer>,
+    ) -> Self {
         let (order, bounds) = levels.sort();
         // Its table is reused, since fresh memory costs page faults.
         let Levels { of_task: spare, edges, .. } = levels;
-        let subsystems = machine.homes.iter().max().map_or(0, |&last| usize::from(last) + 1);
-        let mut residents = vec![0; subsystems];
         // A vector that grows leaves its old room behind, in a large plan's peak memory.
         let (mut starts, mut clusters) = (Vec::new(), Vec::with_capacity(order.len() + 1));
-        let mut add = |start: u32, unit: usize, reach: Reach| {
-            let home = match (reach, machine.threads) {
-                // The caller has a seat, even when it is no unit.
-                (Reach::Host, 0) => 0,
-                (Reach::Host, threads) => machine.homes[unit % threads],
-                (Reach::Anywhere, _) => machine.homes[unit],
-            };
-            let count = &mut residents[usize::from(home)];
-            clusters.push(Cluster::new(home, *count, reach));
+        let mut terms = Vec::with_capacity(if placer.is_some() { order.len() + 1 } else { 0 });
+        let mut residents = Vec::new();
+        let mut add = |start: u32, home: u16, placed: Option<(u16, Terms)>| {
+            let home = placed.map_or(home, |(home, _)| home);
+            residents.resize(residents.len().max(usize::from(home) + 1), 0);
+            let counter = &mut residents[usize::from(home)];
+            clusters.push(Cluster { counter: *counter, home, rank: 0 });
+            terms.extend(placed.map(|(_, terms)| terms));
             starts.extend((grain != Grain::Exact).then_some(start));
-            *count += 1;
+            *counter += 1;
         };
         let weight = |position: u32| shape.weight(std::iter::once(order[position as usize]));
         let weight = shape.has_weights().then_some(weight);
-        cut::cut(&bounds, machine.homes.len(), grain, weight, |start, unit| {
-            let task = order[start as usize];
-            add(start, unit, if machine.has_arrays { shape.reach(task) } else { Reach::Host });
+        cut::cut(&bounds, homes.len(), grain, weight, |level, start, unit| {
+            let (task, home) = (order[start as usize], homes[unit]);
+            add(start, home, placer.as_mut().map(|placer| placer.place(task, level, home)));
         });
         drop(bounds);
-        // Leaving a frame drops users' closures, which is no job for a board's service thread.
-        add(order.len() as u32, 0, Reach::Host);
+        add(order.len() as u32, homes[0], placer.map(|placer| placer.place_exit(homes[0])));
         clusters.shrink_to_fit();
 
         let exit = clusters.len() as u32 - 1;
         let (successors, roots) = (Adjacency::default(), Vec::new());
-        let mut plan = Self { order, starts, clusters, successors, roots, exit, residents, edges };
+        let mut plan =
+            Self { order, starts, clusters, terms, successors, roots, exit, residents, edges };
         plan.successors = plan.link(shape, &plan.cluster_of_each_task(spare));
         plan.roots = plan.find_roots();
         plan.rank(shape);
@@ -237,11 +245,18 @@ impl Plan {
             let own = shape.weight(self.tasks_of(cluster).iter().copied());
             let after = self.successors(cluster).iter().map(|&next| remaining[next as usize]);
             remaining[cluster as usize] = own + after.fold(0.0, f32::max);
+            // What an urgent task waits for is as urgent.
+            if !self.terms.is_empty() {
+                let urgency = |&cluster: &u32| self.terms[cluster as usize].priority;
+                let after =
+                    self.successors.of(cluster).iter().map(urgency).filter(|&urgency| urgency > 0);
+                self.terms[cluster as usize].priority = after.fold(urgency(&cluster), i16::max);
+            }
         }
         let longest = self.roots.iter().map(|&root| remaining[root as usize]).fold(0.0, f32::max);
-        let scale = f32::from(Cluster::LAST_RANK) / longest;
+        let scale = f32::from(u16::MAX) / longest;
         for (cluster, remaining) in self.clusters.iter_mut().zip(remaining) {
-            cluster.set_rank(Cluster::LAST_RANK.saturating_sub((remaining * scale) as u16));
+            cluster.rank = u16::MAX - (remaining * scale) as u16;
         }
     }
 }

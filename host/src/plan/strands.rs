@@ -6,8 +6,6 @@
 
 use std::ops::Range;
 
-use codelet_core::manager::Reach;
-
 use super::levels::Levels;
 use super::{Shape, adjacency};
 
@@ -93,9 +91,5 @@ impl Shape for Strands {
 
     fn has_weights(&self) -> bool {
         true
-    }
-
-    fn reach(&self, _: u32) -> Reach {
-        Reach::Host
     }
 }

@@ -16,12 +16,9 @@ impl Shape for Edges {
         // Either is true of equal weights, so both ways of cutting are tried.
         self.0.is_multiple_of(3)
     }
-    fn reach(&self, task: u32) -> Reach {
-        if task.is_multiple_of(2) { Reach::Host } else { Reach::Anywhere }
-    }
 }
 
-const TWO: Machine<'_> = Machine { homes: &[0, 1], threads: 2, has_arrays: false };
+const TWO: &[u16] = &[0, 1];
 
 fn clusters(plan: &Plan) -> Vec<(usize, &[u32])> {
     (0..plan.exit()).map(|cluster| (plan.home(cluster), plan.tasks_of(cluster))).collect()
@@ -57,9 +54,8 @@ fn every_plan_runs_each_task_once_and_keeps_every_edge() {
         let edges = edges.into_iter().map(|(from, to)| (names[from], names[to])).collect();
         let shape = Edges(names.len(), edges);
         let homes: Vec<u16> = (0..random.u16(1..6)).collect();
-        let machine = Machine { homes: &homes, threads: homes.len(), has_arrays: false };
         let grain = Grain::for_tasks_of(random.f32().mul_add(12.0, -1.0).exp2());
-        let plan = Plan::new(&shape, machine, grain).unwrap();
+        let plan = Plan::new(&shape, &homes, grain, None).unwrap();
 
         // Fire ready clusters in a random order, as any set of units might.
         let mut counters = plan.counters();
@@ -85,7 +81,7 @@ fn every_plan_runs_each_task_once_and_keeps_every_edge() {
 
 #[test]
 fn short_tasks_share_a_cluster_and_one_edge() {
-    let plan = Plan::new(&rows(4, 2), TWO, Grain::Tasks(100.0)).unwrap();
+    let plan = Plan::new(&rows(4, 2), TWO, Grain::Tasks(100.0), None).unwrap();
     assert_eq!(clusters(&plan), [(0, &[0, 1][..]), (1, &[2, 3]), (0, &[4, 5]), (1, &[6, 7])]);
     assert_eq!(plan.successors(1), [2, 3]);
 }
@@ -96,7 +92,7 @@ fn rows_of_a_table_stay_in_the_order_that_they_were_added() {
     let left = (0..side * side).filter(|task| task % side > 0).map(|task| (task - 1, task));
     let above = (side..side * side).map(|task| (task - side, task));
     let shape = Edges((side * side) as usize, left.chain(above).collect());
-    let plan = Plan::new(&shape, TWO, Grain::Tasks(4.0)).unwrap();
+    let plan = Plan::new(&shape, TWO, Grain::Tasks(4.0), None).unwrap();
 
     let jumps = plan.order.array_windows().filter(|&&[task, next]| next != task + 1).count();
     assert!(jumps < plan.order.len() / 10, "{jumps} jumps");
@@ -107,7 +103,7 @@ fn rows_of_a_table_stay_in_the_order_that_they_were_added() {
 
 #[test]
 fn a_tiny_graph_stays_on_one_core() {
-    let plan = Plan::new(&rows(2, 3), TWO, Grain::Tasks(5.0)).unwrap();
+    let plan = Plan::new(&rows(2, 3), TWO, Grain::Tasks(5.0), None).unwrap();
     assert_eq!(clusters(&plan), [(0, &[0, 1, 2, 3, 4, 5][..])]);
 }
 
@@ -115,22 +111,36 @@ fn a_tiny_graph_stays_on_one_core() {
 fn an_exact_plan_has_a_cluster_for_each_task() {
     for shape in [rows(1, 9), rows(2, 4), rows(7, 3)] {
         for homes in [&[0][..], &[0, 1, 2]] {
-            let machine = Machine { homes, threads: homes.len(), has_arrays: false };
-            assert!(!Plan::new(&shape, machine, Grain::Exact).unwrap().is_coarse());
+            assert!(!Plan::new(&shape, homes, Grain::Exact, None).unwrap().is_coarse());
         }
     }
 }
 
 #[test]
-fn closures_get_no_home_on_an_array() {
-    let machine = Machine { homes: &[0, 1, 1, 1], threads: 1, has_arrays: true };
-    let plan = Plan::new(&rows(4, 1), machine, Grain::Exact).unwrap();
-    assert_eq!(clusters(&plan), [(0, &[0][..]), (1, &[1]), (0, &[2]), (1, &[3])]);
+fn a_placer_gives_homes_and_terms_and_urgency_passes_back_along_edges() {
+    struct Odd;
+    impl Placer for Odd {
+        fn place(&mut self, task: u32, level: Range<u32>, _: u16) -> (u16, Terms) {
+            assert_eq!(level.len(), 2);
+            (
+                task as u16 % 2 * 5,
+                Terms { priority: if task == 3 { 7 } else { -1 }, ..Terms::default() },
+            )
+        }
+        fn place_exit(&mut self, home: u16) -> (u16, Terms) {
+            (home, Terms::default())
+        }
+    }
+    let plan =
+        Plan::new(&Edges(4, vec![(0, 2), (1, 3)]), TWO, Grain::Exact, Some(&mut Odd)).unwrap();
+    assert_eq!(clusters(&plan), [(0, &[0][..]), (5, &[1]), (0, &[2]), (5, &[3])]);
+    assert_eq!(Vec::from_iter(plan.terms.iter().map(|terms| terms.priority)), [-1, 7, -1, 7, 0]);
 }
 
 #[test]
 fn a_cycle_is_found_with_its_path() {
-    let cycle = |edges: &[_]| Plan::new(&Edges(6, edges.into()), TWO, Grain::Exact).unwrap_err().0;
+    let cycle =
+        |edges: &[_]| Plan::new(&Edges(6, edges.into()), TWO, Grain::Exact, None).unwrap_err().0;
     assert_eq!(cycle(&[(3, 3)]), [3]);
     assert_eq!(cycle(&[(5, 4), (4, 2), (2, 3), (3, 4), (3, 0), (0, 1)]), [2, 3, 4]);
 }

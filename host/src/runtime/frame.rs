@@ -1,193 +1,184 @@
 //! Frames: a graph's tasks and plan, while it runs.
 //!
 //! A frame is open from when its counters are given to the managers until its exit cluster runs.
-//! It points to tasks that it may not own, and that may borrow. That is sound because only two
-//! things follow the pointer: a ticket for one of its tasks, which the exit waits for, and the
-//! caller of [`Frame::hold`], whom the run's caller waits for.
+//! It points to tasks that it may not own, and that may borrow. That is sound because only three
+//! things follow the pointer: a ticket for one of its tasks, a thief who has a queue with one of
+//! them locked, and the caller of [`Frame::hold`]. The exit waits for them all.
 
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use codelet_core::counter::Counter;
 use codelet_core::cursor::Halt;
 use codelet_core::manager::{ClusterId, FrameId};
+use crossbeam_utils::CachePadded;
+use foldhash::HashMap;
 
+use super::meter::Effort;
+use super::schedule::{Prepared, Remains};
 use super::subsystem::{Account, Manager};
-use super::{NO_FRAME, Runtime, lock};
+use super::{Firing, Flight, NO_FRAME, Run, Runtime, Schedule, lock};
 use crate::Error;
 use crate::graph::Tasks;
 use crate::plan::{Grain, Plan};
-use crate::trace::Span;
 
 /// Each subsystem's counters for one plan.
 pub type Counters = Vec<Vec<Counter>>;
 
-/// What the frames of one call of `Graph::run` share.
-#[derive(Default)]
-pub struct Run {
-    has_failed: AtomicBool,
-    pub error: Mutex<Option<Error>>,
-    is_over: AtomicBool,
-    /// The root frame's counters, once it has closed, unless it was planned anew.
-    pub counters: Mutex<Option<Counters>>,
-    pub spans: Option<Mutex<Vec<Span>>>,
-    /// Whether the caller has taken its graph back.
-    is_returned: Mutex<bool>,
+/// A frame's tasks, which are dropped with this if it owns them.
+pub(super) struct Holding {
+    tasks: NonNull<Tasks<'static>>,
+    is_owned: bool,
 }
 
-impl Run {
-    pub fn new(is_traced: bool) -> Self {
-        Self { spans: is_traced.then(Mutex::default), ..Self::default() }
-    }
+// SAFETY: a graph's closures and data are `Send`, and tickets give each to one thread at a time.
+unsafe impl Send for Holding {}
 
-    #[inline]
-    pub fn has_failed(&self) -> bool {
-        // Dependants learn of it through the release that follows, and others in their own time.
-        self.has_failed.load(Ordering::Relaxed)
-    }
-
-    #[inline]
-    pub fn is_over(&self) -> bool {
-        // Acquire: pairs with `end`.
-        self.is_over.load(Ordering::Acquire)
-    }
-
-    pub fn end(&self) {
-        // Release: pairs with `is_over`, after which the caller uses what the tasks wrote.
-        self.is_over.store(true, Ordering::Release);
+impl Drop for Holding {
+    fn drop(&mut self) {
+        if self.is_owned {
+            // SAFETY: `Opening::of_owned` leaked this box, and every ticket for its tasks is back.
+            drop(unsafe { Box::from_raw(self.tasks.as_ptr()) });
+        }
     }
 }
 
-/// What a procedure's frame holds until it ends.
-pub struct Procedure {
-    pub tasks: NonNull<Tasks<'static>>,
-    pub parent: Arc<Frame>,
-    /// The parent's cluster that ends when this frame does.
+/// A subgraph that is ready to run.
+pub struct Opening {
+    holding: Holding,
+    prepared: Prepared,
+    /// Whether it uses anything that the frame of the task that made it owns.
+    pub(super) needs_parent: bool,
+}
+
+impl Opening {
+    /// For the running task with this index, which has made `tasks`.
+    ///
+    /// # Safety
+    /// What they borrow outlives the run, or the task. The task does not end before their frame
+    /// has, and meanwhile nothing else uses what it has granted them.
+    pub unsafe fn of_owned(
+        mut tasks: Tasks<'_>,
+        task: u32,
+        firing: &Firing<'_>,
+    ) -> Result<Self, Error> {
+        let needs_parent = bind(&mut tasks, task, firing)?;
+        let prepared =
+            Prepared::once(firing.runtime, &tasks, firing.seat, firing.run.spans.is_some())?;
+        let holding =
+            Holding { tasks: NonNull::from(Box::leak(Box::new(tasks))).cast(), is_owned: true };
+        Ok(Self { holding, prepared, needs_parent })
+    }
+
+    /// # Safety
+    /// As for `of_owned`, and `tasks` are left alone until their frame has ended.
+    pub unsafe fn of_borrowed(
+        tasks: &mut Tasks<'_>,
+        schedule: &mut Schedule,
+        task: u32,
+        firing: &Firing<'_>,
+    ) -> Result<Self, Error> {
+        bind(tasks, task, firing)?;
+        let prepared = schedule.prepare(firing.runtime, tasks, firing.run.spans.is_some(), true)?;
+        let holding = Holding { tasks: NonNull::from(tasks).cast(), is_owned: false };
+        Ok(Self { holding, prepared, needs_parent: true })
+    }
+}
+
+/// Finds what `tasks` use of outer graphs, and returns whether any of it is the running frame's.
+fn bind(tasks: &mut Tasks<'_>, task: u32, firing: &Firing<'_>) -> Result<bool, Error> {
+    let outer = firing.tasks;
+    tasks.check()?;
+    let refusal = |cause: &str| Error::BadTask { task: outer.name(task), cause: cause.into() };
+    tasks.store.bind(&outer.store, outer.uses(task)).map_err(refusal)?;
+    Ok(tasks.store.has_imports_from(outer.store.graph))
+}
+
+/// A task that waits for frames: the one that it spawned, and those that that one's last tasks did.
+pub(super) struct Caller {
+    pub frame: Arc<Frame>,
     pub cluster: u32,
+    /// How many of them are open.
+    pub open: AtomicUsize,
+    /// Who hears of their end, unless the task simply ends with them.
+    pub flight: Option<Flight>,
 }
 
-pub enum Origin {
-    /// The caller's graph.
-    Root,
-    /// What was left of the root frame with this id, planned exactly.
-    Rest(FrameId),
-    Procedure(Mutex<Option<Procedure>>),
+/// What a frame has until its exit.
+pub(super) struct Contents {
+    pub holding: Holding,
+    /// `None` for the graph that the program runs.
+    pub caller: Option<Arc<Caller>>,
+    /// Whether frames between that and this one may have gone.
+    is_distant: bool,
+    round: u32,
+    remains: Option<Arc<Mutex<Remains>>>,
+    effort: Option<Effort>,
 }
 
 pub struct Frame {
     pub id: FrameId,
     pub plan: Arc<Plan>,
     pub grain: Grain,
-    pub depth: u16,
     pub halt: Halt,
     pub run: Arc<Run>,
-    pub origin: Origin,
+    pub has_rules: bool,
+    pub has_kernels: bool,
+    depth: u32,
+    priority: i16,
+    /// The frame with a coarse plan of the same tasks, whose place this has taken.
+    replaces: Option<FrameId>,
+    contents: Arc<Mutex<Option<Contents>>>,
     tasks: NonNull<Tasks<'static>>,
 }
 
-// SAFETY: a graph's closures and buffers are `Send`, and tickets give each to one thread at a time.
-// All that threads read of it together is plain data, and a namer that is `Sync`.
+// SAFETY: as for `Holding`. All that threads read of the tasks together is plain data, and a namer
+// that is `Sync`.
 unsafe impl Send for Frame {}
 // SAFETY: as above.
 unsafe impl Sync for Frame {}
 
 impl Frame {
-    /// Opens a frame for the caller's graph, and calls `wait`, which must start it and return only
-    /// once the run is over. `plan` is a plan of `tasks`.
-    pub fn run_root(
-        runtime: &Runtime,
-        tasks: &mut Tasks<'_>,
-        (plan, grain): (Arc<Plan>, Grain),
-        run: &Arc<Run>,
-        wait: impl FnOnce(&Frame),
-    ) {
-        let tasks = NonNull::from(tasks).cast();
-        let (id, halt, origin) = (runtime.next_frame_id(), Halt::default(), Origin::Root);
-        let frame = Self { id, plan, grain, depth: 0, halt, run: run.clone(), origin, tasks };
-        super::or_abort(|| {
-            wait(&runtime.register(frame));
-            assert!(run.is_over(), "the graph is borrowed until its run is over");
-            *lock(&run.is_returned) = true;
-        });
-    }
-
-    /// A frame that owns the tasks which `cluster` spawned. `plan` is an exact plan of them.
-    pub fn spawn(
-        self: &Arc<Self>,
-        runtime: &Runtime,
-        cluster: u32,
-        tasks: Box<Tasks<'static>>,
-        plan: Plan,
-    ) -> Arc<Self> {
-        let tasks = NonNull::from(Box::leak(tasks));
-        let procedure = Procedure { tasks, parent: self.clone(), cluster };
-        let origin = Origin::Procedure(Mutex::new(Some(procedure)));
-        let depth = self.depth.saturating_add(1);
-        runtime.register(Self { tasks, depth, ..self.follower(runtime, plan, origin) })
-    }
-
     /// A frame for the same tasks, with an exact plan of them.
-    pub fn rest(&self, runtime: &Runtime, plan: Plan) -> Arc<Self> {
-        runtime.register(self.follower(runtime, plan, Origin::Rest(self.id)))
-    }
-
-    fn follower(&self, runtime: &Runtime, plan: Plan, origin: Origin) -> Self {
-        let (id, run) = (runtime.next_frame_id(), self.run.clone());
+    pub(super) fn rest(&self, runtime: &Runtime, plan: Plan) -> Arc<Self> {
+        let (run, contents, replaces) = (self.run.clone(), self.contents.clone(), Some(self.id));
         let (plan, grain, halt) = (Arc::new(plan), Grain::Exact, Halt::default());
-        Self { id, plan, grain, halt, run, origin, ..*self }
+        runtime.frames.register(|id| Self {
+            id,
+            plan,
+            grain,
+            halt,
+            run,
+            contents,
+            replaces,
+            ..*self
+        })
     }
 
     /// # Safety
-    /// The caller holds a ticket for a cluster of this frame other than its exit, and keeps it for
-    /// as long as the reference.
+    /// A cluster of this frame other than its exit has been made ready, and is not handed in for as
+    /// long as the reference lasts.
     #[inline]
-    pub unsafe fn tasks(&self) -> &Tasks<'static> {
-        // SAFETY: the exit cannot run before that ticket is handed in, so the frame is open.
+    pub(super) unsafe fn tasks(&self) -> &Tasks<'static> {
+        // SAFETY: the exit cannot run before that, so the frame is open.
         unsafe { self.tasks.as_ref() }
     }
 
-    /// A task's name, after those of the procedures that enclose it.
-    ///
-    /// # Safety
-    /// As for `tasks`.
-    pub unsafe fn name(&self, task: u32) -> String {
-        const MOST_OUTER: usize = 4;
-        let parent = |frame: &Frame| match &frame.origin {
-            Origin::Procedure(procedure) => lock(procedure)
-                .as_ref()
-                .map(|procedure| (procedure.parent.clone(), procedure.cluster)),
-            _ => None,
-        };
-        // SAFETY: the caller's.
-        let mut name = unsafe { self.tasks() }.name(task);
-        let outer = std::iter::successors(parent(self), |(frame, _)| parent(frame));
-        for (depth, (frame, cluster)) in outer.enumerate() {
-            if depth == MOST_OUTER {
-                return format!(".../{name}");
-            }
-            // SAFETY: a frame's exit waits for those of its procedures.
-            let outer = unsafe { frame.tasks() }.name(frame.plan.tasks_of(cluster)[0]);
-            name = format!("{outer}/{name}");
-        }
-        name
+    /// The task that waits for this frame, and whether there were others between.
+    pub(super) fn caller(&self) -> Option<(Arc<Caller>, bool)> {
+        let contents = lock(&self.contents);
+        contents.as_ref().and_then(|contents| Some((contents.caller.clone()?, contents.is_distant)))
     }
 
-    /// Calls `read` with a root frame's tasks, unless the run has returned or another thread is
-    /// doing the same.
-    pub fn hold(&self, read: impl FnOnce(&Tasks<'static>)) {
-        let Ok(is_returned) = self.run.is_returned.try_lock() else { return };
-        if !*is_returned && matches!(self.origin, Origin::Root) {
-            // SAFETY: `run_root` still borrows the tasks, and must take this lock to return.
+    /// Calls `read` with the tasks, unless the frame has ended or another thread is doing the same.
+    pub(super) fn hold(&self, read: impl FnOnce(&Tasks<'static>)) {
+        if let Ok(contents) = self.contents.try_lock()
+            && contents.is_some()
+        {
+            // SAFETY: the exit must take this lock.
             read(unsafe { self.tasks.as_ref() });
         }
-    }
-
-    /// Fails the run, unless it has failed already. Tasks that have not started are skipped.
-    pub fn fail(&self, error: Error) {
-        lock(&self.run.error).get_or_insert(error);
-        self.run.has_failed.store(true, Ordering::Relaxed);
-        self.halt.raise();
     }
 
     #[inline]
@@ -196,60 +187,181 @@ impl Frame {
     }
 
     /// Gives a manager its share of the counters.
-    pub fn open_account(&self, manager: &mut Manager, counters: Vec<Counter>, round: u32) {
-        let (frame, plan, depth) = (self.id, self.plan.clone(), self.depth);
-        manager.ledgers.open(Account { frame, plan, counters, round, depth });
+    pub(super) fn open_account(&self, manager: &mut Manager, counters: Vec<Counter>, round: u32) {
+        let Self { id: frame, depth, priority, .. } = *self;
+        manager.ledgers.open(Account {
+            frame,
+            plan: self.plan.clone(),
+            counters,
+            round,
+            depth,
+            priority,
+        });
     }
 }
 
+/// The frames that are open, by id.
+pub struct Frames {
+    shards: [CachePadded<Mutex<HashMap<FrameId, Arc<Frame>>>>; 16],
+    next: CachePadded<AtomicU32>,
+}
+
+impl Frames {
+    pub fn new() -> Self {
+        Self { shards: Default::default(), next: AtomicU32::new(NO_FRAME).into() }
+    }
+
+    fn register(&self, make: impl FnOnce(FrameId) -> Frame) -> Arc<Frame> {
+        loop {
+            let id = self.next.fetch_add(1, Ordering::Relaxed);
+            let mut shard = lock(self.shard(id));
+            // After the ids wrap, a long run's outer frames may still have theirs.
+            if id != NO_FRAME && !shard.contains_key(&id) {
+                return shard.entry(id).or_insert(Arc::new(make(id))).clone();
+            }
+        }
+    }
+
+    fn shard(&self, id: FrameId) -> &Mutex<HashMap<FrameId, Arc<Frame>>> {
+        &self.shards[id as usize % self.shards.len()]
+    }
+
+    pub fn get(&self, id: FrameId) -> Option<Arc<Frame>> {
+        lock(self.shard(id)).get(&id).cloned()
+    }
+
+    pub fn for_each(&self, mut visit: impl FnMut(&Frame)) {
+        self.shards.iter().for_each(|shard| lock(shard).values().for_each(|frame| visit(frame)));
+    }
+}
+
+/// Where a frame stands among the others of its run.
+pub(super) struct Standing<'a> {
+    /// The frame and the cluster that opened it.
+    pub parent: Option<(&'a Frame, u32)>,
+    pub caller: Option<Arc<Caller>>,
+    pub is_distant: bool,
+}
+
 impl Runtime {
-    fn next_frame_id(&self) -> FrameId {
-        let mut ids = std::iter::repeat_with(|| self.next_frame.fetch_add(1, Ordering::Relaxed));
-        // After the ids wrap, a long run's outer frames may still have theirs.
-        ids.find(|&id| id != NO_FRAME && self.frame(id).is_none()).expect("the ids never end")
+    /// Opens a frame for the caller's graph, and calls `wait`, which must return only once the run
+    /// is over. `prepared` is of `tasks`, which import nothing.
+    pub(super) fn run_root(
+        &self,
+        tasks: &mut Tasks<'_>,
+        prepared: Prepared,
+        run: &Arc<Run>,
+        seat: Option<usize>,
+        wait: impl FnOnce(),
+    ) {
+        let holding = Holding { tasks: NonNull::from(tasks).cast(), is_owned: false };
+        super::or_abort(|| {
+            let standing = Standing { parent: None, caller: None, is_distant: false };
+            self.open(Opening { holding, prepared, needs_parent: false }, run, standing, seat);
+            wait();
+            assert!(run.is_over(), "the graph is borrowed until its run is over");
+        });
     }
 
-    fn register(&self, frame: Frame) -> Arc<Frame> {
-        let frame = Arc::new(frame);
-        lock(&self.frames).insert(frame.id, frame.clone());
-        frame
-    }
+    /// Hands out a frame's counters, makes its roots ready, and wakes those who have some. `seat`
+    /// is this thread's, if it is about to take a turn.
+    pub(super) fn open(
+        &self,
+        opening: Opening,
+        run: &Arc<Run>,
+        standing: Standing<'_>,
+        seat: Option<usize>,
+    ) {
+        let Opening {
+            holding,
+            prepared: Prepared { plan, grain, counters, round, remains, effort },
+            ..
+        } = opening;
+        let Standing { parent, caller, is_distant } = standing;
+        let (depth, priority) = parent.map_or((0, 0), |(parent, cluster)| {
+            let own = parent.plan.terms.get(cluster as usize).map_or(0, |terms| terms.priority);
+            (parent.depth.saturating_add(1), parent.priority.saturating_add(own))
+        });
+        let tasks = holding.tasks;
+        // SAFETY: the holding keeps them, and nothing has started.
+        let (has_rules, has_kernels) =
+            unsafe { (tasks.as_ref().has_rules(), tasks.as_ref().has_kernels) };
+        let contents = Arc::new(Mutex::new(Some(Contents {
+            holding,
+            caller,
+            is_distant,
+            round,
+            remains,
+            effort,
+        })));
+        let (halt, run, replaces) = (Halt::default(), run.clone(), None);
+        let frame = self.frames.register(|id| Frame {
+            id,
+            plan,
+            grain,
+            halt,
+            run,
+            has_rules,
+            has_kernels,
+            depth,
+            priority,
+            replaces,
+            contents,
+            tasks,
+        });
 
-    pub(super) fn frame(&self, id: FrameId) -> Option<Arc<Frame>> {
-        lock(&self.frames).get(&id).cloned()
-    }
-
-    /// Hands out a frame's counters, and makes its roots ready. Returns the subsystems that have
-    /// some.
-    pub(super) fn open(&self, frame: &Frame, counters: Counters, round: u32) -> Vec<usize> {
+        let is_watched =
+            frame.plan.is_coarse() && (self.threads > 1 || self.has_arrays() && has_kernels);
+        // A frame that is half open cannot be planned anew.
+        let hold = is_watched.then(|| (lock(&frame.contents), self.watch(frame.id)));
         // Every account comes first, since an arrival that finds none is dropped.
         for (subsystem, counters) in self.subsystems.iter().zip(counters) {
             if !counters.is_empty() {
                 frame.open_account(&mut subsystem.turn(), counters, round);
             }
         }
-        let home = |&root: &u32| frame.plan.home(root);
-        let groups = frame.plan.roots.chunk_by(|one, other| home(one) == home(other));
-        let start = |roots: &[u32]| {
-            let mut turn = self.subsystems[home(&roots[0])].turn();
+        let (home, mut mailed) = (|&root: &u32| frame.plan.home(root), Vec::new());
+        for roots in frame.plan.roots.chunk_by(|one, other| home(one) == home(other)) {
+            let (home, mut turn) = (home(&roots[0]), self.subsystems[home(&roots[0])].turn());
             roots.iter().for_each(|&root| turn.arrive(frame.cluster(root)));
-            home(&roots[0])
-        };
-        groups.map(start).collect()
+            if Some(home) != seat && !mailed.contains(&home) {
+                mailed.push(home);
+            }
+        }
+        drop(hold);
+        if is_watched || !mailed.is_empty() {
+            self.wake(&mailed, is_watched);
+        }
     }
 
-    /// Takes a frame's counters back, and forgets it.
-    pub(super) fn shut(&self, frame: &Frame) -> Counters {
+    /// For a frame's exit: takes its counters back, and forgets it.
+    pub(super) fn shut(&self, frame: &Frame) -> Contents {
+        let contents = lock(&frame.contents).take().expect("a frame has one exit");
+        if frame.plan.is_coarse() {
+            self.unwatch(frame.id);
+        }
         let take = |(&residents, subsystem): (&u32, &super::Subsystem)| {
             let account = (residents > 0).then(|| subsystem.turn().ledgers.close(frame.id));
             account.flatten().map(|account| account.counters).unwrap_or_default()
         };
-        let counters = frame.plan.residents.iter().zip(&self.subsystems).map(take).collect();
-        let mut frames = lock(&self.frames);
-        frames.remove(&frame.id);
-        if let Origin::Rest(whole) = frame.origin {
-            frames.remove(&whole);
+        let counters = frame.plan.residents.iter().zip(&self.subsystems).map(take);
+        match &contents.remains {
+            None => counters.for_each(drop),
+            Some(remains) => {
+                let counters =
+                    Some((counters.collect(), contents.round)).filter(|_| frame.replaces.is_none());
+                let before = contents.effort.filter(|_| !frame.run.has_failed());
+                *lock(remains) = Remains {
+                    counters,
+                    effort: before.map(|before| self.effort_so_far().since(before)),
+                };
+            }
         }
-        counters
+        for id in [frame.id].into_iter().chain(frame.replaces) {
+            lock(self.frames.shard(id)).remove(&id);
+        }
+        // SAFETY: the holding keeps them.
+        unsafe { frame.tasks.as_ref() }.store.return_loans();
+        contents
     }
 }

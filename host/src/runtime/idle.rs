@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use codelet_core::manager::Reach;
 use codelet_core::sleep::Activity;
 
 use super::Seat;
@@ -15,11 +14,13 @@ const PATIENCE: Nanos = 1_500;
 /// How long a seat searches before it sleeps: a few times what it costs to be woken.
 pub const SEARCH: Nanos = 100_000;
 
+/// An array that has been woken for nothing is left alone for this long. Threads with short tasks
+/// would otherwise spend their time ringing it.
+const DOZE: Nanos = 1_000_000;
+
 /// Which clusters an idle seat can take.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Appetite {
-    /// Its units are all busy.
-    None,
     Own,
     Any,
 }
@@ -28,6 +29,8 @@ pub enum Appetite {
 pub trait Events {
     /// Whether there is something to attend to.
     fn has_event(&self) -> bool;
+    /// When there will be, by the clock.
+    fn alarm(&self) -> Option<Nanos>;
     /// Whether to spin for a while before blocking.
     fn is_worth_spinning(&self) -> bool {
         true
@@ -51,7 +54,7 @@ impl Seat {
         }
         let mut now = start;
         while now - start < PATIENCE {
-            if self.has_own_work(appetite) || events.has_event() {
+            if self.has_own_work() || events.has_event() {
                 return now;
             }
             now = clock::now();
@@ -60,15 +63,8 @@ impl Seat {
     }
 
     #[inline]
-    fn has_own_work(&self, appetite: Appetite) -> bool {
-        self.runtime.has_mail(self.index)
-            || appetite != Appetite::None && self.subsystem().has_ready_for(Reach::Host)
-    }
-
-    /// The other subsystems that may have something to steal, nearest first.
-    fn victims(&self) -> impl Iterator<Item = usize> {
-        let others = (self.index + 1..self.runtime.subsystems.len()).chain(0..self.index);
-        others.filter(|&seat| self.runtime.has_work(seat, self.subsystem().reach))
+    fn has_own_work(&self) -> bool {
+        self.runtime.has_mail(self.index) || self.subsystem().can_dispatch()
     }
 
     fn announce(&self, activity: Activity) {
@@ -81,16 +77,34 @@ impl Seat {
         let search = if events.is_worth_spinning() { SEARCH } else { 0 };
         self.announce(Activity::Searching);
         self.watch.resume();
-        while !(self.has_own_work(appetite) || events.has_event()) {
+        let (alarm, mut was_rung) = (events.alarm().unwrap_or(Nanos::MAX), false);
+        while !(self.has_own_work() || events.has_event()) {
             let victim = if appetite == Appetite::Any { self.victims().next() } else { None };
             if victim.is_some_and(|victim| self.steal_from(victim)) {
                 break;
             }
             let now = clock::now();
+            if now >= alarm {
+                break;
+            }
             self.keep_watch(now);
             if now - start < search || victim.is_some() {
-                if is_crowded { std::thread::yield_now() } else { std::hint::spin_loop() }
-            } else if self.sleep(appetite, events) {
+                if is_crowded {
+                    std::thread::yield_now()
+                } else {
+                    std::hint::spin_loop()
+                }
+                continue;
+            }
+            let is_array_among_threads =
+                self.index >= self.runtime.threads && self.runtime.has_threads;
+            let watch = self.watch.patience_left();
+            let dozes = is_array_among_threads && (was_rung || watch.is_some());
+            let nap = if dozes { Some(watch.unwrap_or(0).max(DOZE)) } else { watch };
+            let timeout = nap.into_iter().chain((alarm < Nanos::MAX).then(|| alarm - now)).min();
+            self.sleep(if dozes { Appetite::Own } else { appetite }, events, timeout);
+            was_rung = !dozes;
+            if timeout.is_none() {
                 start = clock::now();
             }
         }
@@ -99,20 +113,18 @@ impl Seat {
         clock::now()
     }
 
-    /// Returns whether it slept with nothing to watch, and so was woken for a reason.
-    fn sleep(&mut self, appetite: Appetite, events: &impl Events) -> bool {
+    fn sleep(&mut self, appetite: Appetite, events: &impl Events, timeout: Option<Nanos>) {
         // An old frame keeps its plan's memory.
         self.frame = None;
-        let timeout = self.watch.patience_left().map(Duration::from_nanos);
         let has_work = || {
-            self.has_own_work(appetite)
+            self.has_own_work()
                 || events.has_event()
                 || appetite == Appetite::Any && self.victims().next().is_some()
-                || !self.watch.is_current(&self.runtime)
+                || timeout.is_none() && !self.watch.is_current(&self.runtime)
         };
         let block = || {
             self.tallies().sleeps.add(1);
-            events.block(timeout);
+            events.block(timeout.map(Duration::from_nanos));
         };
         let (lines, asleep) = (
             &self.runtime.lines,
@@ -120,6 +132,5 @@ impl Seat {
         );
         lines.presence(self.index).sleep(lines.words(), asleep, has_work, block);
         self.announce(Activity::Searching);
-        timeout.is_none()
     }
 }

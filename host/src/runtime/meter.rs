@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use codelet_core::cursor::Cursor;
+use codelet_core::package::Costs;
 
-use super::Runtime;
+use super::{Run, Runtime};
 use crate::clock::{self, Nanos};
-use crate::{Report, SubsystemReport, UnitReport};
+use crate::{LinkReport, Report, SubsystemReport, UnitReport};
 
 /// A count that only grows, and that only one seat writes.
 #[derive(Default)]
@@ -25,21 +26,62 @@ impl Tally {
     }
 }
 
+/// A unit's count of tasks, some of which end on other threads than its seat's.
+#[derive(Default)]
+pub struct Count(Tally, AtomicU64);
+
+impl Count {
+    #[inline]
+    pub fn add(&self, amount: u64, is_seated: bool) {
+        if is_seated { self.0.add(amount) } else { _ = self.1.fetch_add(amount, Relaxed) }
+    }
+
+    #[inline]
+    pub fn get(&self) -> u64 {
+        self.0.get() + self.1.load(Relaxed)
+    }
+}
+
+/// What the threads have done.
+#[derive(Clone, Copy)]
+pub struct Effort {
+    pub busy: Nanos,
+    pub tasks: u64,
+    pub releases: u64,
+}
+
+impl Effort {
+    pub fn since(self, before: Self) -> Self {
+        let (tasks, releases) = (self.tasks - before.tasks, self.releases - before.releases);
+        Self { busy: time_between(before.busy, self.busy), tasks, releases }
+    }
+}
+
+/// A spell is dated by the clock's last reading, so a later reading can be a little less.
+fn time_between(before: Nanos, after: Nanos) -> Nanos {
+    ((after.wrapping_sub(before) << 1) as i64 / 2).max(0) as Nanos
+}
+
 /// A subsystem's counts; see [`SubsystemReport`].
 #[derive(Default)]
 pub struct Tallies {
     pub steals: Tally,
     pub sleeps: Tally,
     pub releases: Tally,
-    pub transfers: Tally,
-    pub bytes_moved: Tally,
+    pub recalls: Tally,
+    pub prefetches: Tally,
+    pub requeues: Tally,
+    pub proxied: Tally,
+    pub evictions: Tally,
 }
 
 /// What others may read of a unit.
 pub struct Meter {
     pub name: Arc<str>,
     pub cursor: Cursor,
-    pub tasks: Tally,
+    pub tasks: Count,
+    staged: Tally,
+    staged_early: Tally,
     /// Twice the busy time. During a spell of work it is odd, and lacks twice the time at which the
     /// spell ends. So one word gives a whole reading, and a busy thread never reads the clock.
     busy: Tally,
@@ -47,8 +89,8 @@ pub struct Meter {
 
 impl Meter {
     pub fn new(name: String) -> Self {
-        let (cursor, tasks, busy) = Default::default();
-        Self { name: name.into(), cursor, tasks, busy }
+        let (cursor, tasks, staged, staged_early, busy) = Default::default();
+        Self { name: name.into(), cursor, tasks, staged, staged_early, busy }
     }
 
     #[inline]
@@ -65,6 +107,12 @@ impl Meter {
         self.busy.add(time.wrapping_mul(2));
     }
 
+    pub fn add_costs(&self, costs: Costs) {
+        self.add_work(costs.nanos);
+        self.staged.add(costs.staged.into());
+        self.staged_early.add(costs.staged_early.into());
+    }
+
     fn busy(&self, now: Nanos) -> Nanos {
         let word = self.busy.get();
         word.wrapping_add((word & 1) * 2 * now) / 2
@@ -73,8 +121,15 @@ impl Meter {
 
 /// Every count at one time.
 pub struct Reading {
-    units: Vec<(u64, Nanos)>,
-    subsystems: Vec<[u64; 5]>,
+    /// Each one's busy time, tasks, staged bytes and those staged early.
+    units: Vec<[u64; 4]>,
+    /// In the order of [`Tallies`].
+    subsystems: Vec<[u64; 8]>,
+    links: Vec<[u64; 2]>,
+}
+
+fn growth<const N: usize>(before: [u64; N], after: [u64; N]) -> [u64; N] {
+    std::array::from_fn(|count| after[count].wrapping_sub(before[count]))
 }
 
 impl Runtime {
@@ -82,39 +137,111 @@ impl Runtime {
         self.meters.iter().map(|meter| meter.tasks.get()).sum()
     }
 
-    pub(super) fn read_meters(&self, now: Nanos) -> Reading {
-        let subsystems = self.subsystems.iter().map(|subsystem| {
-            let Tallies { steals, sleeps, releases, transfers, bytes_moved } = &*subsystem.tallies;
-            [steals, sleeps, releases, transfers, bytes_moved].map(Tally::get)
-        });
-        let units = self.meters.iter().map(|meter| (meter.tasks.get(), meter.busy(now)));
-        Reading { units: units.collect(), subsystems: subsystems.collect() }
+    pub fn tasks_on_threads(&self) -> u64 {
+        self.meters[..self.threads].iter().map(|meter| meter.tasks.get()).sum()
     }
 
-    pub(super) fn report(&self, before: &Reading, after: &Reading, time: Nanos) -> Report {
-        let units = self.meters.iter().zip(before.units.iter().zip(&after.units));
-        let units = units.map(|(meter, (before, after))| UnitReport {
-            name: meter.name.clone(),
-            tasks: after.0 - before.0,
-            // A spell is dated by the clock's last reading, which can be just before the run.
-            busy_seconds: clock::seconds(
-                ((after.1.wrapping_sub(before.1) << 1) as i64 / 2).clamp(0, time as i64) as u64,
-            ),
+    pub(super) fn read_meters(&self, now: Nanos) -> Reading {
+        let subsystems = self.subsystems.iter().map(|subsystem| {
+            let Tallies {
+                steals,
+                sleeps,
+                releases,
+                recalls,
+                prefetches,
+                requeues,
+                proxied,
+                evictions,
+            } = &*subsystem.tallies;
+            [steals, sleeps, releases, recalls, prefetches, requeues, proxied, evictions]
+                .map(Tally::get)
+        });
+        let units = self.meters.iter().map(|meter| {
+            [meter.busy(now), meter.tasks.get(), meter.staged.get(), meter.staged_early.get()]
+        });
+        Reading {
+            units: units.collect(),
+            subsystems: subsystems.collect(),
+            links: self.traffic.read(),
+        }
+    }
+
+    pub(super) fn effort(&self, reading: &Reading) -> Effort {
+        let total = |count: usize| {
+            reading.units[..self.threads].iter().fold(0, |sum, unit| unit[count].wrapping_add(sum))
+        };
+        let releases =
+            reading.subsystems[..self.threads].iter().map(|&[_, _, releases, ..]| releases).sum();
+        Effort { busy: total(0), tasks: total(1), releases }
+    }
+
+    pub(super) fn effort_so_far(&self) -> Effort {
+        self.effort(&self.read_meters(clock::now()))
+    }
+
+    pub(super) fn report(
+        &self,
+        run: &Run,
+        before: &Reading,
+        after: &Reading,
+        time: Nanos,
+    ) -> Report {
+        let units = self.meters.iter().enumerate().map(|(index, meter)| {
+            let (before, after) = (before.units[index], after.units[index]);
+            let [_, _, staged_bytes, staged_early_bytes] = growth(before, after);
+            let busy_seconds = clock::seconds(time_between(before[0], after[0]).min(time));
+            UnitReport {
+                name: meter.name.clone(),
+                tasks: run.tasks[index].get(),
+                busy_seconds,
+                staged_bytes,
+                staged_early_bytes,
+            }
         });
         let subsystems = self.subsystems.iter().enumerate().map(|(index, subsystem)| {
-            let [steals, sleeps, releases, transfers, bytes_moved] = std::array::from_fn(|tally| {
-                after.subsystems[index][tally] - before.subsystems[index][tally]
-            });
-            let name = subsystem.name.clone();
-            SubsystemReport { name, steals, sleeps, releases, transfers, bytes_moved }
+            let [steals, sleeps, releases, recalls, prefetches, requeues, proxied, evictions] =
+                growth(before.subsystems[index], after.subsystems[index]);
+            let (name, tasks) = (
+                subsystem.name.clone(),
+                run.tasks[subsystem.units.clone()].iter().map(|count| count.get()).sum(),
+            );
+            SubsystemReport {
+                name,
+                tasks,
+                steals,
+                sleeps,
+                releases,
+                recalls,
+                prefetches,
+                requeues,
+                proxied,
+                evictions,
+            }
         });
-        let seconds = clock::seconds(time);
+        let name = |place: usize| {
+            place.checked_sub(1).map_or_else(
+                || "host".into(),
+                |array| self.subsystems[self.threads + array].name.clone(),
+            )
+        };
+        let links = before.links.iter().zip(&after.links).zip(1..).filter_map(
+            |((&before, &after), link)| {
+                let ([transfers, bytes], places) = (growth(before, after), self.traffic.places);
+                (transfers > 0).then(|| LinkReport {
+                    from: name(link / places),
+                    to: name(link % places),
+                    transfers,
+                    bytes,
+                })
+            },
+        );
         // A caller that is no unit is left out, unless it has had closures to run.
-        let unlisted = usize::from(!self.has_threads && after.units[0].0 == before.units[0].0);
+        let unlisted = usize::from(!self.has_threads && run.tasks[0].get() == 0);
         Report {
-            seconds,
+            seconds: clock::seconds(time),
             units: units.skip(unlisted).collect(),
             subsystems: subsystems.skip(unlisted).collect(),
+            links: links.collect(),
         }
     }
 }

@@ -4,25 +4,34 @@
 //! the manager's turns, and is given a [`Ticket`] for each cluster to run. Seats release each
 //! other's dependencies through a ring for each pair, so a counter is never shared.
 
+mod callers;
+mod firing;
 #[allow(unsafe_code)]
 mod frame;
 mod idle;
+mod limit;
 mod meter;
+mod paces;
+mod placer;
 mod plane;
+mod proxy;
 mod replan;
+mod run;
 mod schedule;
 #[allow(unsafe_code)]
 mod seat;
+mod steal;
 mod subsystem;
+mod suspension;
 #[allow(unsafe_code)]
 mod ticket;
 mod tuning;
 mod wake;
 mod worker;
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use codelet_core::context::Site;
 use codelet_core::kernel::Image;
@@ -32,22 +41,32 @@ use codelet_core::sleep::Presence;
 use crossbeam_utils::CachePadded;
 use crossbeam_utils::sync::{Parker, Unparker};
 
-use frame::Frame;
+pub use callers::{Callers, RunOptions};
+pub use firing::{Ending, Firing, Stop};
+use frame::Frames;
+pub use frame::Opening;
 pub use idle::{Appetite, Events};
+pub use limit::Limit;
 use meter::Meter;
-pub use meter::Tallies;
+pub use paces::FAST;
+use paces::Paces;
+pub use placer::Pin;
 use plane::HostPlane;
+pub use proxy::{Proxy, Status};
+pub use run::{Cancel, Run};
 pub use schedule::Schedule;
 pub use seat::Seat;
 use subsystem::Subsystem;
-pub use ticket::{Resumer, Ticket};
+pub use suspension::{Flight, Suspension};
+pub use ticket::Ticket;
 pub use wake::Bell;
 use wake::Doorbell;
 pub use worker::Worker;
 
-use crate::Error;
+use crate::array::Kind;
+use crate::data::{HOST, Traffic};
 use crate::placement::{Placement, usable_cores};
-use crate::plan::Machine;
+use crate::{Communication, Error};
 
 /// What a universe's threads share.
 pub struct Runtime {
@@ -62,15 +81,30 @@ pub struct Runtime {
     homes: Vec<u16>,
     meters: Vec<CachePadded<Meter>>,
     lines: Lines,
-    frames: Mutex<HashMap<FrameId, Arc<Frame>>>,
-    next_frame: CachePadded<AtomicU32>,
-    /// The open frame with a coarse plan, if there is one, for idle threads to keep an eye on.
+    arrays: Vec<Abilities>,
+    pub paces: Paces,
+    pub traffic: Arc<Traffic>,
+    steal_threshold: usize,
+    pub communication: Option<Communication>,
+    /// For the threads' communication tasks.
+    proxy: Proxy,
+    frames: Frames,
+    /// The open frames that have coarse plans, oldest first.
+    coarse: CachePadded<Mutex<VecDeque<FrameId>>>,
+    /// The first of those, for idle seats to keep an eye on.
     watched: CachePadded<AtomicU32>,
+    failures: AtomicU32,
     /// Whether the kernel has `membarrier`, without which a cluster cannot be split.
     can_split: bool,
-    caller: Unparker,
     first_plane: Unparker,
     is_closing: AtomicBool,
+}
+
+/// What one array can run.
+struct Abilities {
+    kind: Arc<Kind>,
+    /// Whether its image has each function, once it has started.
+    functions: OnceLock<Vec<bool>>,
 }
 
 /// No frame has this id.
@@ -94,21 +128,32 @@ impl Runtime {
         let bells = arrays.iter().map(|_| Bell::new()).collect::<Result<Vec<_>, _>>()?;
 
         let (mut subsystems, mut meters, mut homes) = (Vec::new(), Vec::new(), Vec::new());
-        let mut add = |name: String, units: Vec<String>, reach, doorbell| {
+        let mut add = |name: String, units: Vec<String>, kind, doorbell| {
             let (index, first) = (subsystems.len(), meters.len());
-            if reach == Reach::Anywhere || has_threads && index < cores {
+            if kind != Reach::THREADS || has_threads && index < cores {
                 homes.resize(homes.len() + units.len(), index as u16);
             }
             meters.extend(units.into_iter().map(|name| CachePadded::new(Meter::new(name))));
             let inboxes = lines.inboxes(index).map(|queue| queue.receiver(lines.words())).collect();
-            subsystems.push(Subsystem::new(name, first..meters.len(), reach, inboxes, doorbell));
+            subsystems.push(Subsystem::new(
+                name,
+                first..meters.len(),
+                (kind, placement.steal_threshold),
+                inboxes,
+                doorbell,
+            ));
         };
         for (name, parker) in placement.thread_names().zip(&parkers) {
-            add(name.clone(), vec![name], Reach::Host, Doorbell::Thread(parker.unparker().clone()));
+            add(
+                name.clone(),
+                vec![name],
+                Reach::THREADS,
+                Doorbell::Thread(parker.unparker().clone()),
+            );
         }
-        for (array, bell) in arrays.iter().zip(&bells) {
+        for (index, (array, bell)) in arrays.iter().zip(&bells).enumerate() {
             let doorbell = Doorbell::Service(bell.clone());
-            add(array.name(), array.unit_names().collect(), Reach::Anywhere, doorbell);
+            add(array.name(), array.unit_names().collect(), Reach::array(index), doorbell);
         }
 
         let first_plane = Parker::new();
@@ -121,11 +166,20 @@ impl Runtime {
             homes,
             meters,
             lines,
-            frames: Mutex::default(),
-            next_frame: AtomicU32::new(NO_FRAME).into(),
+            arrays: arrays
+                .iter()
+                .map(|array| Abilities { kind: array.kind.clone(), functions: OnceLock::new() })
+                .collect(),
+            paces: Paces::new(image.functions.len(), arrays.len()),
+            traffic: Arc::new(Traffic::new(arrays.len())),
+            steal_threshold: placement.steal_threshold,
+            communication: placement.communication,
+            proxy: Proxy::default(),
+            frames: Frames::new(),
+            coarse: Default::default(),
+            failures: AtomicU32::new(0),
             watched: AtomicU32::new(NO_FRAME).into(),
             can_split: codelet_objects::sys::register_barrier(),
-            caller: parkers[0].unparker().clone(),
             first_plane: first_plane.unparker().clone(),
             is_closing: AtomicBool::new(false),
         });
@@ -164,13 +218,28 @@ impl Runtime {
         Site { image: self.image, unit: 0, units: 1, clock: crate::clock::now_as_duration }
     }
 
-    fn has_arrays(&self) -> bool {
-        self.subsystems.len() > self.threads
+    pub fn has_arrays(&self) -> bool {
+        !self.arrays.is_empty()
     }
 
-    fn machine(&self) -> Machine<'_> {
-        let threads = if self.has_threads { self.threads.min(self.cores) } else { 0 };
-        Machine { homes: &self.homes, threads, has_arrays: self.has_arrays() }
+    /// How many units the placement has.
+    pub fn units(&self) -> usize {
+        self.meters.len() - usize::from(!self.has_threads)
+    }
+
+    /// The cores that the threads leave for arrays.
+    pub fn spare_cores(&self) -> usize {
+        self.cores.saturating_sub(self.threads)
+    }
+
+    /// Notes which functions an array's image has.
+    pub fn introduce(&self, array: usize, functions: Vec<bool>) {
+        self.arrays[array].functions.get_or_init(|| functions);
+    }
+
+    /// Where a subsystem's data is.
+    fn place(&self, seat: usize) -> usize {
+        seat.checked_sub(self.threads).map_or(HOST, |array| 1 + array)
     }
 }
 

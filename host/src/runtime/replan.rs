@@ -1,4 +1,4 @@
-//! A plan is only a hint. When its clusters turn out long, the rest of the run is planned exactly.
+//! A plan is only a hint. When its clusters turn out long, the rest of its frame is planned exactly.
 //!
 //! A coarse cluster holds tasks that an idle thread could run, and holds back others that do not
 //! need all of it. Idle threads count the time that they lose while the run falls behind its plan.
@@ -12,9 +12,9 @@ use codelet_objects::sys;
 
 use super::frame::Frame;
 use super::subsystem::{Subsystem, Turn};
-use super::{NO_FRAME, Runtime, Seat};
+use super::{NO_FRAME, Runtime, Seat, lock};
 use crate::clock::Nanos;
-use crate::plan::{Grain, Plan};
+use crate::plan::Grain;
 
 /// A unit's cursor from when it is given a cluster until it starts the first task.
 pub const NOT_STARTED: u32 = u32::MAX;
@@ -23,6 +23,8 @@ pub const NOT_STARTED: u32 = u32::MAX;
 const GLANCE: Nanos = 10_000;
 /// A run is behind if its tasks take this many times what was planned.
 const BEHIND: f32 = 4.0;
+/// To an array, a run is behind only if its tasks take this long.
+const WORTH_SENDING: f32 = 5_000.0;
 /// What moving a run over to a new plan costs.
 const MOVE_COST: Nanos = 30_000;
 
@@ -32,6 +34,7 @@ pub struct Watch {
     frame: FrameId,
     task_nanos: f32,
     patience: Nanos,
+    can_help: bool,
     /// When this thread last looked while idle, and how many tasks had run.
     glance: Option<(Nanos, u64)>,
 }
@@ -57,15 +60,23 @@ impl Seat {
     pub(super) fn keep_watch(&mut self, now: Nanos) {
         let (runtime, watch) = (&*self.runtime, &mut self.watch);
         if !watch.is_current(runtime) {
-            let frame = runtime.frame(runtime.watched.load(Ordering::Relaxed));
+            let (frame, is_array) = (
+                runtime.frames.get(runtime.watched.load(Ordering::Relaxed)),
+                self.index >= runtime.threads,
+            );
             *watch = frame.map_or_else(Watch::default, |frame| Watch {
                 frame: frame.id,
-                task_nanos: frame.grain.nanos(),
+                task_nanos: frame.grain.nanos().max(if is_array {
+                    WORTH_SENDING / BEHIND
+                } else {
+                    0.0
+                }),
                 patience: MOVE_COST + frame.plan.cost(),
+                can_help: !is_array || frame.has_kernels,
                 glance: None,
             });
         }
-        if watch.frame == NO_FRAME || watch.glance.is_some_and(|(then, _)| now - then < GLANCE) {
+        if !watch.can_help || watch.glance.is_some_and(|(then, _)| now - then < GLANCE) {
             return;
         }
         let tasks = runtime.tasks_run();
@@ -74,7 +85,7 @@ impl Seat {
             watch.patience = watch.patience.saturating_sub(now - then);
         }
         if watch.patience == 0
-            && let Some(frame) = runtime.frame(watch.frame)
+            && let Some(frame) = runtime.frames.get(watch.frame)
         {
             runtime.replan(&frame);
         }
@@ -90,14 +101,29 @@ enum Stage {
 }
 
 impl Runtime {
+    /// Has idle seats keep an eye on a coarse frame, once those before it have ended.
+    pub(super) fn watch(&self, frame: FrameId) {
+        let mut coarse = lock(&self.coarse);
+        coarse.push_back(frame);
+        self.watched.store(coarse[0], Ordering::Relaxed);
+    }
+
+    /// Returns whether it was being watched, or waiting to be.
+    pub(super) fn unwatch(&self, frame: FrameId) -> bool {
+        let mut coarse = lock(&self.coarse);
+        let Some(at) = coarse.iter().position(|&other| other == frame) else { return false };
+        coarse.remove(at);
+        self.watched.store(coarse.front().copied().unwrap_or(NO_FRAME), Ordering::Relaxed);
+        true
+    }
+
     fn replan(&self, old: &Frame) {
         old.hold(|tasks| {
-            // Acquire: pairs with `Schedule::run`, which has opened the frame.
-            if self.watched.swap(NO_FRAME, Ordering::Acquire) != old.id {
+            if !self.unwatch(old.id) {
                 return;
             }
             // The others carry on meanwhile.
-            let plan = Plan::new(tasks, self.machine(), Grain::Exact).expect("it has been planned");
+            let plan = self.plan(tasks, Grain::Exact, None).expect("threads can run it");
             let counters = plan.counters();
             let mut turns: Vec<_> = self.subsystems.iter().map(Subsystem::turn).collect();
             let Some(stages) = self.freeze(old, &mut turns) else { return };
@@ -152,8 +178,13 @@ impl Runtime {
         }
         for (seat, turn) in turns.iter_mut().enumerate() {
             turn.ledgers.close(old.id);
-            turn.drain().for_each(|ready| mark(plan.tasks_of(ready.cluster), Stage::Waiting));
-            if let UnitState::Running(running) = turn.units()[0]
+            for (reach, ready) in Vec::from_iter(turn.drain()) {
+                match ready.id.frame == old.id {
+                    true => mark(plan.tasks_of(ready.id.cluster), Stage::Waiting),
+                    false => turn.queue(reach, ready),
+                }
+            }
+            if let UnitState::Running(running) = turn.slots()[0]
                 && running.frame == old.id
             {
                 let positions = plan.positions(running.cluster);

@@ -1,21 +1,87 @@
-//! Running a graph from the program's thread, and what is kept from one run for the next.
+//! Getting a graph ready to run, and what is kept from one run of it for the next.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 
-use codelet_objects::sys;
-
-use super::frame::{Counters, Frame, Run};
+use super::frame::Counters;
+use super::meter::Effort;
 use super::tuning::Tuning;
 use super::{Runtime, lock};
+use crate::Error;
 use crate::graph::Tasks;
 use crate::plan::{Grain, Plan};
-use crate::{Error, Report, Trace, Universe, clock};
+
+/// A graph that has never been timed is planned for the arrays too, unless it has more tasks than
+/// this. Then they join in if its tasks turn out long.
+const FEW: usize = 1024;
+
+/// A procedure with fewer tasks than this stays on one subsystem, and others steal from it.
+const SMALL: usize = 64;
+
+/// What it takes to open a frame.
+pub struct Prepared {
+    pub plan: Arc<Plan>,
+    pub grain: Grain,
+    pub counters: Counters,
+    /// How many frames will have used the counters, this one included.
+    pub round: u32,
+    /// Where the frame's exit leaves things for the next, if there may be one.
+    pub remains: Option<Arc<Mutex<Remains>>>,
+    /// What the threads had done when it was prepared, if its exit is to time it.
+    pub effort: Option<Effort>,
+}
+
+#[derive(Default)]
+pub struct Remains {
+    /// The counters and their round, unless the frame was planned anew.
+    pub counters: Option<(Counters, u32)>,
+    pub effort: Option<Effort>,
+}
+
+impl Prepared {
+    /// For tasks that have been spawned at a seat, and that run once.
+    pub fn once(
+        runtime: &Runtime,
+        tasks: &Tasks<'_>,
+        seat: usize,
+        is_traced: bool,
+    ) -> Result<Self, Error> {
+        let is_small = tasks.len() < SMALL;
+        let grain = if is_small {
+            Grain::Exact
+        } else {
+            grain(runtime, tasks, &Tuning::default(), is_traced)
+        };
+        let plan = runtime.plan(tasks, grain, is_small.then_some(seat))?;
+        Ok(Self {
+            counters: plan.counters(),
+            plan: Arc::new(plan),
+            grain,
+            round: 1,
+            remains: None,
+            effort: None,
+        })
+    }
+}
+
+fn grain(runtime: &Runtime, tasks: &Tasks<'_>, tuning: &Tuning, is_traced: bool) -> Grain {
+    // These each need to know when every single task ends.
+    let is_exact = is_traced
+        || tasks.can_defer
+        || tasks.has_rules()
+        || !runtime.has_threads
+        || !runtime.can_split;
+    match tuning.grain(tasks.estimated_nanos()) {
+        _ if is_exact => Grain::Exact,
+        None if runtime.has_arrays() && tasks.has_kernels && tasks.len() <= FEW => Grain::Exact,
+        grain => grain.unwrap_or(Grain::UNKNOWN),
+    }
+}
 
 #[derive(Default)]
 pub struct Schedule {
     plan: Option<Planned>,
     tuning: Tuning,
+    runs: u64,
 }
 
 struct Planned {
@@ -23,81 +89,69 @@ struct Planned {
     grain: Grain,
     /// The size of the graph that it is a plan of.
     size: usize,
-    /// The counters as the last run left them, and how many runs have used them.
-    counters: Option<(Counters, u32)>,
+    /// What it assumed of the arrays' speeds.
+    verdicts: Vec<bool>,
+    remains: Arc<Mutex<Remains>>,
 }
 
 impl Schedule {
-    pub fn run(
-        &mut self,
-        universe: &Universe,
-        tasks: &mut Tasks<'_>,
-        trace: Option<&mut Trace>,
-    ) -> Result<Report, Error> {
-        if sys::is_plane() {
-            return Err(Error::WaitInTask);
-        }
-        let (runtime, mut caller) = (&*universe.runtime, lock(&universe.caller));
-        let start = clock::now();
-        let before = runtime.read_meters(start);
-        let planned = self.plan(runtime, tasks, trace.is_some())?;
-        let (counters, rounds) =
-            planned.counters.take().unwrap_or_else(|| (planned.plan.counters(), 0));
-
-        let run = Arc::new(Run::new(trace.is_some()));
-        Frame::run_root(runtime, tasks, (planned.plan.clone(), planned.grain), &run, |frame| {
-            let is_watched = frame.plan.is_coarse() && runtime.threads > 1;
-            let mut mailed = runtime.open(frame, counters, rounds + 1);
-            if is_watched {
-                // Only now, since a frame that is half open cannot be planned anew.
-                // Release: pairs with `replan`.
-                runtime.watched.store(frame.id, Ordering::Release);
-            }
-            // The caller is about to take its own turn.
-            mailed.retain(|&seat| seat > 0);
-            runtime.wake(&mailed, is_watched);
-            caller.attend(&run, &universe.planes().next().expect("the host has a plane"));
-        });
-        runtime.watched.store(super::NO_FRAME, Ordering::Relaxed);
-        let end = clock::now();
-        let report = runtime.report(&before, &runtime.read_meters(end), end - start);
-
-        // Round 0 would make fresh counters look complete.
-        let rounds = Some(rounds + 1).filter(|&rounds| rounds < u32::MAX);
-        planned.counters = lock(&run.counters).take().zip(rounds);
-        if let (Some(trace), Some(spans)) = (trace, &run.spans) {
-            let units = runtime.meters.iter().map(|meter| meter.name.clone()).collect();
-            let unlisted = runtime.meters.len() - report.units.len();
-            *trace = Trace { units, unlisted, start, spans: std::mem::take(&mut lock(spans)) };
-        }
-        if let Some(error) = lock(&run.error).take() {
-            return Err(error);
-        }
-        self.tuning.record(&report, tasks.len());
-        Ok(report)
-    }
-
-    fn plan(
+    /// A graph that `is_inner` is timed by its frames, and any other by its caller.
+    pub fn prepare(
         &mut self,
         runtime: &Runtime,
         tasks: &Tasks<'_>,
         is_traced: bool,
-    ) -> Result<&mut Planned, Error> {
-        tasks.check()?;
-        // These each need to know when every single task ends.
-        let is_exact = is_traced || tasks.can_defer || runtime.has_arrays() || !runtime.can_split;
-        let grain =
-            if is_exact { Grain::Exact } else { self.tuning.grain(tasks.estimated_nanos()) };
-        let size = tasks.size();
-        self.plan
-            .take_if(|old| old.size != size || !self.tuning.keeps(&old.plan, old.grain, grain));
+        is_inner: bool,
+    ) -> Result<Prepared, Error> {
+        let remains = self.plan.as_ref().map(|old| std::mem::take(&mut *lock(&old.remains)));
+        let Remains { mut counters, effort } = remains.unwrap_or_default();
+        effort.into_iter().for_each(|effort| self.learn(effort));
+
+        let (grain, size) = (grain(runtime, tasks, &self.tuning, is_traced), tasks.size());
+        let verdicts = || {
+            if runtime.has_threads && runtime.has_arrays() {
+                runtime.paces.verdicts()
+            } else {
+                Vec::new()
+            }
+        };
+        self.plan.take_if(|old| {
+            old.size != size
+                || !self.tuning.keeps(&old.plan, old.grain, grain)
+                || old.grain == Grain::Exact && old.verdicts != verdicts()
+                || old.grain != grain
+                    && grain == Grain::Exact
+                    && (runtime.has_arrays() || tasks.has_rules())
+        });
         let planned = match self.plan.take() {
             Some(planned) => planned,
             None => {
-                let plan = Arc::new(tasks.plan(runtime.machine(), grain)?);
-                Planned { plan, grain, size, counters: None }
+                counters = None;
+                let (verdicts, plan) = (verdicts(), Arc::new(runtime.plan(tasks, grain, None)?));
+                Planned { plan, grain, size, verdicts, remains: Arc::default() }
             }
         };
-        Ok(self.plan.insert(planned))
+        let Planned { plan, grain, remains, .. } = self.plan.insert(planned);
+        // Round 0 would make fresh counters look complete.
+        let counters =
+            counters.and_then(|(counters, round)| Some((counters, round.checked_add(1)?)));
+        let (counters, round) = counters.unwrap_or_else(|| (plan.counters(), 1));
+        // Reading other threads' meters would be much of a short round.
+        self.runs += 1;
+        let is_timed = is_inner && (self.runs <= 4 || self.runs.is_multiple_of(32));
+        let effort = is_timed.then(|| runtime.effort_so_far());
+        Ok(Prepared {
+            plan: plan.clone(),
+            grain: *grain,
+            counters,
+            round,
+            remains: Some(remains.clone()),
+            effort,
+        })
+    }
+
+    /// Notes what the threads did for the last run.
+    pub fn learn(&mut self, effort: Effort) {
+        self.tuning.record(effort);
     }
 }

@@ -1,4 +1,4 @@
-//! The thread that serves a subsystem: it takes the manager's turns, releases and steals.
+//! The thread that serves a subsystem: it takes the manager's turns, and releases dependants.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use super::frame::Frame;
 use super::meter::{Meter, Tallies};
 use super::replan::{NOT_STARTED, Watch};
 use super::subsystem::Subsystem;
+use super::ticket::Holder;
 use super::{Runtime, Ticket};
 use crate::clock::Nanos;
 
@@ -25,6 +26,8 @@ pub struct Seat {
     /// The subsystem last stolen from, and how many tasks it had run by then.
     pub(super) victim: Option<(usize, u64)>,
     pub(super) watch: Watch,
+    /// The other subsystems, in the order in which it steals from them.
+    pub(super) neighbours: Vec<u16>,
 }
 
 impl Seat {
@@ -33,7 +36,15 @@ impl Seat {
         let outboxes =
             (0..lines.seats).map(|to| lines.queue(index, to).sender(lines.words())).collect();
         let (mailed, frame, victim, watch) = Default::default();
-        Self { runtime, index, outboxes, mailed, frame, victim, watch }
+        // Threads first, since what they have needs no moving.
+        let around = |seats: std::ops::Range<usize>| {
+            (index + 1..seats.end)
+                .filter(move |&seat| seat >= seats.start)
+                .chain(seats.start..index.min(seats.end))
+        };
+        let neighbours = around(0..runtime.threads).chain(around(runtime.threads..lines.seats));
+        let neighbours = neighbours.map(|seat| seat as u16).collect();
+        Self { runtime, index, outboxes, mailed, frame, victim, watch, neighbours }
     }
 
     #[inline]
@@ -51,24 +62,68 @@ impl Seat {
         &self.subsystem().tallies
     }
 
-    /// Fails the run in the name of a ticket's task, which was on `unit`.
-    pub fn fail(&self, ticket: &Ticket, unit: usize, cause: String) {
-        ticket.fail(&self.meter(unit).name, cause);
+    /// Its index among the arrays.
+    pub fn array(&self) -> usize {
+        self.index - self.runtime.threads
     }
 
-    /// Adds a ticket's task to the trace, if there is one, as ending now.
-    pub fn trace(&self, ticket: &Ticket, start: Nanos) {
-        ticket.trace(self.subsystem().units.start + ticket.unit, start);
+    /// Where its units' data is.
+    pub fn place(&self) -> usize {
+        self.runtime.place(self.index)
+    }
+
+    #[inline]
+    pub(super) fn holder(&self, slot: usize) -> Holder<'_> {
+        let units = &self.subsystem().units;
+        let unit = units.start + if slot == 0 { 0 } else { slot % units.len() };
+        Holder { runtime: &self.runtime, seat: self.index, is_seated: true, unit }
+    }
+
+    /// Fails the run in the name of a ticket's task, which was on `unit`.
+    pub fn fail(&self, ticket: &Ticket, unit: usize, cause: String) {
+        ticket.fail(&self.runtime, self.holder(unit).unit, cause);
+    }
+
+    /// Notes that an array has run a ticket's task, from `start` until now.
+    pub fn count(&self, ticket: &Ticket, start: Nanos) {
+        ticket.count(self.holder(ticket.slot()), 1, Some(start));
+    }
+
+    /// Keeps the result of a kernel that an array has run, and opens its subgraph.
+    pub fn conclude(&self, ticket: &mut Ticket, steps: &[u8]) {
+        ticket.conclude(self.holder(ticket.slot()), steps);
+    }
+
+    /// Whether a ticket's task can start. If not, the ticket is to be handed in.
+    pub fn take_permits(&self, ticket: &mut Ticket) -> bool {
+        ticket.take_permits(self.holder(ticket.slot()))
     }
 
     /// Runs an exit's ticket.
     pub fn exit(&self, ticket: &mut Ticket) {
-        ticket.exit(&self.runtime, &self.meter(ticket.unit).name);
+        ticket.exit(self.holder(ticket.slot()));
     }
 
-    /// Notes that a ticket's unit has run it, though its results are still to come home.
-    pub fn finish(&self, ticket: &Ticket) {
-        self.subsystem().turn().finish(ticket.unit);
+    /// Moves a new ticket to a unit that has its data, if that is as free.
+    pub fn prefer(&self, ticket: &mut Ticket, unit: usize) {
+        if ticket.reach().unit().is_none() {
+            ticket.given.slot = self.subsystem().turn().prefer(ticket.slot(), unit);
+        }
+    }
+
+    /// Hands in a ticket, though its slot stays in use until it is freed.
+    pub fn withdraw(&self, ticket: Ticket) {
+        self.subsystem().turn().finish(ticket.slot());
+        self.runtime.release(ticket);
+    }
+
+    pub fn free(&self, slot: usize) {
+        self.subsystem().turn().retire(slot);
+    }
+
+    /// Sets how many clusters each unit may have at once.
+    pub fn set_depth(&self, depth: usize) {
+        self.subsystem().turn().depth = depth;
     }
 
     /// Takes one turn of the manager: hands in a ticket, counts arrivals, and gets the next ticket
@@ -76,12 +131,13 @@ impl Seat {
     #[inline]
     pub fn turn(&mut self, done: Option<Ticket>, wants_next: bool) -> Option<Ticket> {
         if let Some(ticket) = &done {
+            ticket.return_permits();
             self.release_elsewhere(ticket);
         }
         let mut turn = self.runtime.subsystems[self.index].turn();
         if let Some(ticket) = done {
-            if let UnitState::Running(id) = turn.units()[ticket.unit]
-                && id != ticket.given
+            if let UnitState::Running(id) = turn.slots()[ticket.slot()]
+                && id != ticket.given.ready.id
             {
                 drop(turn);
                 return self.inherit(ticket, id);
@@ -92,24 +148,24 @@ impl Seat {
                     turn.arrive(frame.cluster(next));
                 }
             }
-            turn.retire(ticket.unit);
+            turn.retire(ticket.slot());
             self.frame = Some(ticket.frame);
         }
         turn.collect(self.runtime.lines.words());
         let next = if wants_next { turn.dispatch() } else { None };
-        if let Some((unit, _)) = next {
-            self.meter(unit).cursor.set(NOT_STARTED);
+        if next.is_some() {
+            self.meter(0).cursor.set(NOT_STARTED);
         }
         let has_spare = turn.has_ready();
         drop(turn);
         self.wake(has_spare);
 
-        let (unit, id) = next?;
+        let (given, id) = (next?, next?.ready.id);
         let frame = self.frame.take().filter(|frame| frame.id == id.frame);
-        let frame = frame.or_else(|| self.runtime.frame(id.frame));
+        let frame = frame.or_else(|| self.runtime.frames.get(id.frame));
         let frame = frame.expect("a frame is open until its clusters have run");
         // SAFETY: the manager has just taken this cluster from its ready queue.
-        Some(unsafe { Ticket::new(frame, id.cluster, unit) })
+        Some(unsafe { Ticket::new(frame, given) })
     }
 
     /// Logs the arrivals at counters that other managers own.
@@ -135,38 +191,16 @@ impl Seat {
     /// The ticket's frame was planned anew, and this unit was left with one task of it: `id`.
     #[cold]
     fn inherit(&mut self, old: Ticket, id: ClusterId) -> Option<Ticket> {
-        let Some(frame) = self.runtime.frame(id.frame) else {
+        let Some(frame) = self.runtime.frames.get(id.frame) else {
             // Its dependants were released under the old plan, and the run has ended.
-            self.subsystem().turn().retire(old.unit);
+            self.subsystem().turn().retire(old.slot());
             return self.turn(None, true);
         };
         let has_run = old.last_started() == Some(frame.plan.tasks_of(id.cluster)[0]);
+        let mut given = old.given;
+        given.ready.id = id;
         // SAFETY: the task was ready under the old plan, and the new one gives it to no one else.
-        let ticket = unsafe { Ticket::new(frame, id.cluster, old.unit) };
+        let ticket = unsafe { Ticket::new(frame, given) };
         if has_run { self.turn(Some(ticket), true) } else { Some(ticket) }
-    }
-
-    /// Takes a turn of another subsystem's manager, and half of what that can spare. Returns
-    /// whether this one now has no need to.
-    pub(super) fn steal_from(&mut self, index: usize) -> bool {
-        let (runtime, victim) = (&*self.runtime, &self.runtime.subsystems[index]);
-        let mut own = runtime.subsystems[self.index].turn();
-        if !own.is_hungry() {
-            return true;
-        }
-        // Never waiting for the second lock keeps two thieves from deadlock.
-        let Some(mut theirs) = victim.try_turn() else { return false };
-        theirs.collect(runtime.lines.words());
-        let stolen = own.steal(&mut theirs);
-        if theirs.has_ready() {
-            self.mailed.push(index);
-        }
-        drop((theirs, own));
-        if stolen > 0 {
-            self.tallies().steals.add(stolen as u64);
-            self.victim = Some((index, runtime.meters[victim.units.start].tasks.get()));
-        }
-        self.wake(false);
-        stolen > 0
     }
 }

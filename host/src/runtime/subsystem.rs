@@ -1,15 +1,17 @@
 //! A manager, with the host's storage for it and the lock that hands out its turns.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::BinaryHeap;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use codelet_core::counter::Counter;
 use codelet_core::manager::{self, FrameId, Ledger, Ledgers, Reach, Ready, ReadyQueue, UnitState};
 use codelet_core::ring::Receiver;
+use codelet_core::window::DEPTH;
 use crossbeam_utils::CachePadded;
+use foldhash::HashMap;
 use spin::Yield;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
@@ -17,7 +19,7 @@ use super::meter::Tallies;
 use super::wake::Doorbell;
 use crate::plan::Plan;
 
-pub type Manager = manager::Manager<Heap, Box<[UnitState]>, Accounts>;
+pub type Manager = manager::Manager<Vec<(Reach, Heap)>, Box<[UnitState]>, Accounts>;
 
 #[derive(Default)]
 pub struct Heap(BinaryHeap<Reverse<Ready>>);
@@ -47,7 +49,8 @@ pub struct Account {
     pub plan: Arc<Plan>,
     pub counters: Vec<Counter>,
     pub round: u32,
-    pub depth: u16,
+    pub depth: u32,
+    pub priority: i16,
 }
 
 /// The account that was used last is kept apart, since most arrivals are for the same frame.
@@ -81,10 +84,21 @@ impl Ledgers for Accounts {
         if self.current.as_ref().is_none_or(|account| account.frame != frame) {
             self.turn_to(frame)?;
         }
-        let Account { plan, counters, round, depth, .. } = self.current.as_mut()?;
-        Some(Ledger { clusters: &plan.clusters, counters, round: *round, depth: *depth })
+        let Account { plan, counters, round, depth, priority, .. } = self.current.as_mut()?;
+        let Plan { clusters, terms, .. } = &**plan;
+        Some(Ledger {
+            clusters,
+            terms,
+            counters,
+            round: *round,
+            depth: *depth,
+            priority: *priority,
+        })
     }
 }
+
+/// Set in an offer if the manager could dispatch.
+const OWN: u32 = 1 << 31;
 
 struct State {
     manager: Manager,
@@ -96,11 +110,12 @@ pub struct Subsystem {
     pub name: Arc<str>,
     /// Its units' indices in the universe.
     pub units: Range<usize>,
-    pub reach: Reach,
+    /// The threads, or its own array.
+    pub kind: Reach,
     /// Held for a turn, and never while a task runs. Mostly only its own seat takes it.
     state: CachePadded<SpinMutex<State, Yield>>,
-    /// A bit for each reach of which clusters are ready, so that lookers leave the lock alone.
-    offer: CachePadded<AtomicU8>,
+    /// Who could take a ready cluster, and [`OWN`], so that lookers leave the lock alone.
+    offer: CachePadded<AtomicU32>,
     pub doorbell: Doorbell,
     /// The last sleep for which the doorbell was rung.
     pub rung: CachePadded<AtomicU32>,
@@ -111,15 +126,17 @@ impl Subsystem {
     pub fn new(
         name: String,
         units: Range<usize>,
-        reach: Reach,
+        (kind, threshold): (Reach, usize),
         inboxes: Vec<Receiver<2>>,
         doorbell: Doorbell,
     ) -> Self {
-        let states = vec![UnitState::Idle; units.len()].into();
-        let manager = Manager::new(Default::default(), states, reach, Accounts::default());
+        let slots =
+            vec![UnitState::Idle; if kind == Reach::THREADS { 1 } else { units.len() * DEPTH }];
+        let mut manager = Manager::new(slots.into(), units.len(), kind, Accounts::default());
+        manager.threshold = threshold;
         let state = SpinMutex::new(State { manager, inboxes }).into();
         let (offer, rung, tallies) = Default::default();
-        Self { name: name.into(), units, reach, state, offer, doorbell, rung, tallies }
+        Self { name: name.into(), units, kind, state, offer, doorbell, rung, tallies }
     }
 
     #[inline]
@@ -131,19 +148,28 @@ impl Subsystem {
         Some(Turn { state: self.state.try_lock()?, offer: &self.offer })
     }
 
-    /// Whether, at the end of its last turn, it had ready clusters for a unit of this kind.
+    /// Whether, at the end of its last turn, it had ready clusters for a subsystem of this kind.
     #[inline]
-    pub fn has_ready_for(&self, unit: Reach) -> bool {
-        let wanted = 1 << Reach::Anywhere as u8 | 1 << unit as u8;
+    pub fn has_ready_for(&self, kind: Reach) -> bool {
         // Only a hint: the lock orders the clusters, and the sleep protocol's fences the hint.
-        self.offer.load(Ordering::Relaxed) & wanted != 0
+        Reach(self.offer.load(Ordering::Relaxed)).meets(kind)
+    }
+
+    pub fn has_spare_work(&self) -> bool {
+        self.has_ready_for(Reach::ANYWHERE)
+    }
+
+    /// Whether, at the end of its last turn, it had a cluster and a slot for it.
+    #[inline]
+    pub fn can_dispatch(&self) -> bool {
+        self.offer.load(Ordering::Relaxed) & OWN != 0
     }
 }
 
 /// Exclusive use of a manager. Whoever leaves ready clusters behind must then wake someone.
 pub struct Turn<'a> {
     state: SpinMutexGuard<'a, State, Yield>,
-    offer: &'a AtomicU8,
+    offer: &'a AtomicU32,
 }
 
 impl Turn<'_> {
@@ -156,9 +182,10 @@ impl Turn<'_> {
         }
     }
 
+    /// Whether it has any cluster that another could steal.
     #[inline]
     pub fn has_ready(&self) -> bool {
-        self.ready(Reach::Host) + self.ready(Reach::Anywhere) > 0
+        self.ready_for(Reach::ANYWHERE) > 0
     }
 }
 
@@ -181,8 +208,8 @@ impl DerefMut for Turn<'_> {
 impl Drop for Turn<'_> {
     #[inline]
     fn drop(&mut self) {
-        let bit = |reach| u8::from(self.ready(reach) > 0) << reach as u8;
-        let offer = bit(Reach::Host) | bit(Reach::Anywhere);
+        let (takers, can_dispatch) = self.offer();
+        let offer = takers.0 | if can_dispatch { OWN } else { 0 };
         if self.offer.load(Ordering::Relaxed) != offer {
             self.offer.store(offer, Ordering::Relaxed);
         }

@@ -1,19 +1,20 @@
-//! The right to run one cluster, and so to touch its closures and buffers.
+//! The right to run one cluster, and so to touch its closures and data.
 
+use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use codelet_core::context::Site;
 use codelet_core::cursor::Cursor;
-use codelet_core::loan::Loan;
-use codelet_core::manager::ClusterId;
-
+use codelet_core::job::Stage;
+use codelet_core::manager::{Dispatch, Reach};
 use codelet_objects::sys;
 
-use super::frame::{Frame, Origin, Procedure};
-use super::{Runtime, lock};
+use super::frame::{Caller, Contents, Frame, Standing};
+use super::{Ending, Firing, Opening, Run, Runtime, Stop, lock};
 use crate::Error;
 use crate::clock::{self, Nanos};
-use crate::graph::{Body, Ending, Stop, Tasks};
+use crate::graph::{Rules, Tasks};
 use crate::trace::Span;
 
 /// A cluster that a manager has given to a unit. Handing it back releases its dependants.
@@ -21,26 +22,49 @@ pub struct Ticket {
     pub(super) frame: Arc<Frame>,
     cluster: u32,
     /// What the manager gave, which `frame` and `cluster` may since have moved on from.
-    pub(super) given: ClusterId,
-    /// The unit's index in its subsystem.
-    pub unit: usize,
+    pub(super) given: Dispatch,
     /// The positions of the tasks that have not started.
     unstarted: std::ops::Range<u32>,
 }
 
+/// Who has a ticket.
+#[derive(Clone, Copy)]
+pub(super) struct Holder<'a> {
+    pub runtime: &'a Arc<Runtime>,
+    /// The subsystem that dispatched it.
+    pub seat: usize,
+    /// Whether this is that seat's thread, which will take a turn next.
+    pub is_seated: bool,
+    /// The index in the universe of the unit that it counts as run by.
+    pub unit: usize,
+}
+
 impl Ticket {
     /// # Safety
-    /// The counters of `frame` have made `cluster` ready, and no other ticket is made for it.
+    /// The counters of `frame` have made the cluster ready, and no other ticket is out for it.
     #[inline]
-    pub(super) unsafe fn new(frame: Arc<Frame>, cluster: u32, unit: usize) -> Self {
-        let (given, unstarted) = (frame.cluster(cluster), frame.plan.positions(cluster));
-        Self { frame, cluster, given, unit, unstarted }
+    pub(super) unsafe fn new(frame: Arc<Frame>, given: Dispatch) -> Self {
+        let cluster = given.ready.id.cluster;
+        Self { unstarted: frame.plan.positions(cluster), frame, cluster, given }
     }
 
     /// The cluster whose dependants this releases.
     #[inline]
     pub(super) fn cluster(&self) -> u32 {
         self.cluster
+    }
+
+    #[inline]
+    pub fn slot(&self) -> usize {
+        self.given.slot
+    }
+
+    pub fn reach(&self) -> Reach {
+        self.given.reach
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.frame.run
     }
 
     #[inline]
@@ -55,7 +79,7 @@ impl Ticket {
     }
 
     #[inline]
-    fn tasks(&self) -> &Tasks<'static> {
+    pub fn tasks(&self) -> &Tasks<'static> {
         assert!(!self.is_exit());
         // SAFETY: this is the ticket, and the reference borrows it.
         unsafe { self.frame.tasks() }
@@ -69,148 +93,280 @@ impl Ticket {
     }
 
     /// The task that was started last, or else the first.
-    pub(super) fn task(&self) -> u32 {
+    pub fn task(&self) -> u32 {
         self.last_started().unwrap_or_else(|| self.frame.plan.tasks_of(self.cluster)[0])
     }
 
-    /// Runs tasks on this thread until none is left, the frame halts, or one does not simply
-    /// finish. Returns how many it started, and how the last ended.
     #[inline]
-    pub(super) fn run(&mut self, site: &Site, cursor: &Cursor) -> (u32, Ending<'static>) {
-        let (tasks, Frame { plan, halt, .. }) = (self.tasks(), &*self.frame);
+    pub(super) fn rules(&self) -> Option<&Rules> {
+        (self.frame.has_rules && !self.is_exit()).then(|| self.tasks().rules_of(self.task()))?
+    }
+
+    /// How far an array may have got with its task, for that to be run again.
+    pub fn latest_recall(&self) -> Stage {
+        if self.rules().is_some_and(|rules| rules.pin.is_some()) {
+            Stage::Waiting
+        } else {
+            Stage::Started
+        }
+    }
+
+    #[inline]
+    fn firing<'a>(&'a self, holder: Holder<'a>, site: &'a Site) -> Firing<'a> {
+        let (runtime, seat, run, uncounted) =
+            (&**holder.runtime, holder.seat, self.run(), Cell::new(0));
+        Firing { runtime, site, tasks: self.tasks(), seat, run, uncounted }
+    }
+
+    /// Runs tasks on this thread until none is left, the frame halts, or one does not simply
+    /// finish. Counts and traces them, and returns how the last ended.
+    #[inline]
+    pub(super) fn fire(&mut self, holder: Holder<'_>, site: &Site, cursor: &Cursor) -> Ending {
+        let (firing, Frame { plan, halt, run, .. }) = (self.firing(holder, site), &*self.frame);
         let (first, mut next) = (self.unstarted.start, self.unstarted.start);
-        let order = &plan.order[first as usize..self.unstarted.end as usize];
-        let ending = sys::catch(|| {
+        let (tasks, order) =
+            (firing.tasks, &plan.order[first as usize..self.unstarted.end as usize]);
+        let start = run.spans.is_some().then(clock::now);
+        let ending = Stop::or_failure(sys::catch(|| {
             for (position, &task) in (first..).zip(order) {
                 if !cursor.advance(position, halt) {
                     break;
                 }
                 next = position + 1;
-                // SAFETY: the graph was checked before it was planned. The task is this ticket's
-                // unless the frame has halted. Every task that conflicts with it over a buffer is
+                // SAFETY: the graph was checked and bound before it was planned. The task is this
+                // ticket's unless the frame has halted. Every task that conflicts with it is
                 // ordered with it by edges, which the plan and the counters keep.
-                if let Some(stop) = unsafe { tasks.run(task, site) } {
+                if let Some(stop) = unsafe { tasks.run(task, &firing) } {
                     return Some(stop);
                 }
             }
             None
-        });
-        self.unstarted.start = next;
-        (next - first, ending.unwrap_or_else(|cause| Some(Box::new(Stop::Failed(cause)))))
+        }));
+        let is_paused = ending.as_deref().is_some_and(Stop::is_pause);
+        let count = (next - first).saturating_sub(firing.uncounted.get() + u32::from(is_paused));
+        self.unstarted.start = next - u32::from(is_paused);
+        self.count(holder, count, start);
+        ending
     }
 
-    /// For a ticket of one kernel: its function and plain values.
-    pub fn call(&self) -> (usize, &[u8]) {
-        match self.tasks().record(self.task()).body {
-            Body::Kernel { function, values } => (function, values),
-            Body::Closure { .. } => unreachable!("an array is given only kernels"),
-        }
-    }
-
-    /// For a ticket of one task: the buffer in position `index`, and whether the task writes it.
-    pub fn buffer(&self, index: usize) -> Option<(&[u8], bool)> {
-        // SAFETY: no other task writes it while this ticket is out, and `buffer_mut` is not in use.
-        self.loan(index).map(|loan| (unsafe { loan.bytes.as_ref() }, loan.writable))
-    }
-
-    /// For a ticket of one task: the buffer in position `index`, if the task writes it.
-    pub fn buffer_mut(&mut self, index: usize) -> Option<&mut [u8]> {
-        // SAFETY: no other task uses it while this ticket is out, and the ticket is borrowed.
-        self.loan(index).filter(|loan| loan.writable).map(|mut loan| unsafe { loan.bytes.as_mut() })
-    }
-
-    fn loan(&self, index: usize) -> Option<Loan> {
-        // Only a coarse frame halts to take tasks away from a ticket.
-        assert!(!self.frame.plan.is_coarse());
-        self.tasks().loan(self.tasks().record(self.task()), index)
-    }
-
-    fn name(&self) -> String {
-        // SAFETY: `task` has checked that this is no exit's ticket.
-        unsafe { self.frame.name(self.task()) }
-    }
-
-    /// Fails the run in the name of the current task.
-    #[cold]
-    pub(super) fn fail(&self, unit: &str, cause: String) {
-        let task = self.name();
-        self.frame.fail(Error::TaskFailed { task, unit: unit.into(), cause });
-    }
-
-    /// Fails the run for a reason that is no task's.
-    pub fn abandon(&self, error: Error) {
-        self.frame.fail(error);
-    }
-
+    /// Notes that so many tasks have run. Any trace has the current one, as ending now.
     #[inline]
-    pub fn is_traced(&self) -> bool {
-        self.frame.run.spans.is_some()
-    }
-
-    /// Adds the current task to the trace, if there is one, as ending now.
-    pub(super) fn trace(&self, unit: usize, start: Nanos) {
-        if let Some(spans) = &self.frame.run.spans {
+    pub(super) fn count(
+        &self,
+        Holder { runtime, unit, is_seated, .. }: Holder<'_>,
+        tasks: u32,
+        start: Option<Nanos>,
+    ) {
+        runtime.meters[unit].tasks.add(tasks.into(), is_seated);
+        self.frame.run.tasks[unit].add(tasks.into(), is_seated);
+        if let Some((spans, start)) = self.frame.run.spans.as_ref().zip(start).filter(|_| tasks > 0)
+        {
             let end = clock::now();
             let span = Span { task: self.name(), unit, start, end };
             lock(spans).push(span);
         }
     }
 
-    /// Leaves the dependants to be released by a procedure's exit. Nothing follows an exit.
-    pub(super) fn defer(&mut self) {
+    /// Ends a kernel's task that ran on an array, and wrote down `steps`.
+    pub(super) fn conclude(&mut self, holder: Holder<'_>, steps: &[u8]) {
+        let (site, task) = (holder.runtime.site(), self.task());
+        // SAFETY: this is the task's ticket.
+        let ending = unsafe { self.tasks().conclude(task, steps, &self.firing(holder, &site)) };
+        Stop::or_failure(ending).into_iter().for_each(|stop| self.settle(holder, *stop));
+    }
+
+    /// Acts on how a task has stopped. Handing the ticket in then does the rest.
+    #[cold]
+    pub(super) fn settle(&mut self, holder: Holder<'_>, stop: Stop) {
+        let until = match stop {
+            Stop::Failed(cause) => return self.fail(holder.runtime, holder.unit, cause),
+            Stop::Spawned(opening) => return self.spawn(holder, opening),
+            Stop::Suspended(until) => (self.run().cut_short_on_failure(&until), until).1,
+            Stop::Forked { until, fork } => {
+                if let Some((opening, flight)) = fork {
+                    self.open(holder, opening, self.as_caller(Some(flight)), false);
+                }
+                until
+            }
+            Stop::Unfinished => unreachable!("it is polled until it stops otherwise"),
+        };
+        until.arm(Resumer {
+            runtime: holder.runtime.clone(),
+            seat: holder.seat,
+            given: self.given,
+        });
+        self.defer();
+    }
+
+    fn spawn(&mut self, holder: Holder<'_>, opening: Opening) {
+        // If nothing here follows the task, its subgraph can answer to this frame's caller, and this
+        // frame need not wait. So a procedure that ends by spawning itself takes constant memory.
+        let plan = &self.frame.plan;
+        let is_tail = plan.successors(self.cluster) == [plan.exit()]
+            && !opening.needs_parent
+            && self.rules().is_none_or(|rules| rules.limits.is_empty());
+        match is_tail.then(|| self.frame.caller()).flatten() {
+            Some((caller, _)) => {
+                caller.open.fetch_add(1, Ordering::Relaxed);
+                self.open(holder, opening, caller, true);
+            }
+            None => {
+                self.open(holder, opening, self.as_caller(None), false);
+                self.defer();
+            }
+        }
+    }
+
+    fn as_caller(&self, flight: Option<super::Flight>) -> Arc<Caller> {
+        Arc::new(Caller {
+            frame: self.frame.clone(),
+            cluster: self.cluster,
+            open: AtomicUsize::new(1),
+            flight,
+        })
+    }
+
+    fn open(&self, holder: Holder<'_>, opening: Opening, caller: Arc<Caller>, is_distant: bool) {
+        let standing = Standing {
+            parent: Some((&self.frame, self.cluster)),
+            caller: Some(caller),
+            is_distant,
+        };
+        holder.runtime.open(
+            opening,
+            &self.frame.run,
+            standing,
+            holder.is_seated.then_some(holder.seat),
+        );
+    }
+
+    /// The tasks that enclose this one, from the nearest, and whether any are missing below each.
+    fn callers(&self) -> impl Iterator<Item = (Arc<Caller>, bool)> {
+        std::iter::successors(self.frame.caller(), |(caller, _)| caller.frame.caller())
+    }
+
+    fn name(&self) -> String {
+        const MOST_OUTER: usize = 4;
+        let mut name = self.tasks().name(self.task());
+        for (depth, (caller, is_distant)) in self.callers().enumerate() {
+            if depth == MOST_OUTER {
+                return format!(".../{name}");
+            }
+            // SAFETY: a caller is not handed in before the frames that it waits for have ended.
+            let outer =
+                unsafe { caller.frame.tasks() }.name(caller.frame.plan.tasks_of(caller.cluster)[0]);
+            name = format!("{outer}/{}{name}", if is_distant { ".../" } else { "" });
+        }
+        name
+    }
+
+    /// Fails the run in the name of the current task.
+    #[cold]
+    pub(super) fn fail(&self, runtime: &Runtime, unit: usize, cause: String) {
+        let (task, unit) = (self.name(), runtime.meters[unit].name.to_string());
+        runtime.fail(self.run(), Error::TaskFailed { task, unit, cause });
+    }
+
+    /// Takes the permits that its task needs. If it cannot, it is to be handed in.
+    pub(super) fn take_permits(&mut self, holder: Holder<'_>) -> bool {
+        let Some(Rules { limits, held, .. }) = self.rules() else { return true };
+        let stop = limits[held.load(Ordering::Relaxed)..].iter().find_map(|limit| {
+            let holds_it = |(caller, _): (Arc<Caller>, bool)| {
+                // SAFETY: as in `name`.
+                let rules = unsafe { caller.frame.tasks() }
+                    .rules_of(caller.frame.plan.tasks_of(caller.cluster)[0]);
+                rules.is_some_and(|rules| {
+                    rules.limits.iter().any(|other| other.order() == limit.order())
+                })
+            };
+            if self.callers().any(holds_it) {
+                return Some(Stop::Failed(
+                    "a task that encloses it has the same limit, so it could wait for ever".into(),
+                ));
+            }
+            limit.take().map(|()| held.fetch_add(1, Ordering::Relaxed)).err().map(Stop::Suspended)
+        });
+        stop.map(|stop| self.settle(holder, stop)).is_none()
+    }
+
+    /// Called when it is handed in.
+    #[inline]
+    pub(super) fn return_permits(&self) {
+        if let Some(Rules { limits, held, .. }) = self.rules() {
+            let held = held.swap(0, Ordering::Relaxed);
+            limits.iter().enumerate().for_each(|(index, limit)| limit.leave(index < held));
+        }
+    }
+
+    /// Leaves the dependants to be released by someone else. Nothing follows an exit.
+    fn defer(&mut self) {
         self.cluster = self.frame.plan.exit();
         self.unstarted = self.frame.plan.positions(self.cluster);
     }
 
-    /// Gives up a cluster of one task, for a later ticket to run again.
-    pub(super) fn suspend(&mut self, runtime: &Arc<Runtime>) -> Resumer {
-        let (runtime, frame, cluster) = (runtime.clone(), self.frame.clone(), Some(self.cluster));
+    /// Moves the cluster to a new ticket, so that this one's slot can be handed in.
+    pub(super) fn detach(&mut self) -> Self {
+        let detached =
+            Self { frame: self.frame.clone(), unstarted: self.unstarted.clone(), ..*self };
         self.defer();
-        Resumer { runtime, frame, cluster }
+        detached
     }
 
-    /// For an exit's ticket: closes the frame. That ends the run or, for a procedure, turns this
-    /// into the ticket of the task that spawned it, with nothing left to start.
-    pub(super) fn exit(&mut self, runtime: &Runtime, unit: &str) {
+    /// For an exit's ticket: closes the frame. That ends the run or, if it is the last frame of a
+    /// procedure, turns this into the ticket of that task, with nothing left to start.
+    pub(super) fn exit(&mut self, Holder { runtime, unit, .. }: Holder<'_>) {
         assert!(self.is_exit());
-        let counters = runtime.shut(&self.frame);
-        let procedure = match &self.frame.origin {
-            Origin::Procedure(procedure) => lock(procedure).take().expect("a frame has one exit"),
-            origin => {
-                *lock(&self.frame.run.counters) =
-                    matches!(origin, Origin::Root).then_some(counters);
-                self.frame.run.end();
-                return runtime.caller.unpark();
-            }
+        let Contents { holding, caller, .. } = runtime.shut(&self.frame);
+        let Some(caller) = caller else { return runtime.end(self.run()) };
+        let end = caller.frame.plan.positions(caller.cluster).end;
+        // It is handed in below only if the caller has ended.
+        let outer = Self {
+            frame: caller.frame.clone(),
+            cluster: caller.cluster,
+            unstarted: end..end,
+            ..*self
         };
-        let Procedure { tasks, parent, cluster } = procedure;
-        let end = parent.plan.positions(cluster).end;
-        (self.frame, self.cluster, self.unstarted) = (parent, cluster, end..end);
-        // SAFETY: `Frame::spawn` leaked this box, and every ticket for its tasks is back.
-        let tasks = unsafe { Box::from_raw(tasks.as_ptr()) };
-        if let Err(cause) = sys::catch(|| drop(tasks)) {
-            self.fail(unit, cause);
+        if let Err(cause) = sys::catch(|| drop(holding)) {
+            outer.fail(runtime, unit, cause);
+        }
+        // AcqRel: pairs with itself, so that the last frame to end has seen what all did.
+        match (caller.open.fetch_sub(1, Ordering::AcqRel), &caller.flight) {
+            (1, Some(flight)) => flight.land(),
+            (1, None) => *self = outer,
+            _ => {}
         }
     }
 }
 
-/// Makes a suspended cluster ready again, once.
+/// Makes a suspended cluster ready again.
 pub struct Resumer {
     runtime: Arc<Runtime>,
-    frame: Arc<Frame>,
-    cluster: Option<u32>,
+    seat: usize,
+    given: Dispatch,
 }
 
 impl Resumer {
-    pub fn resume(&mut self) {
-        let Some(cluster) = self.cluster.take() else { return };
-        let home = self.frame.plan.home(cluster);
-        self.runtime.subsystems[home].turn().resume(self.frame.cluster(cluster));
-        self.runtime.wake(&[home], false);
+    pub(super) fn resume(self) {
+        self.runtime.requeue(self.seat, self.given);
+    }
+}
+
+impl Runtime {
+    /// Queues a cluster again, whose ticket has been given up.
+    pub(super) fn requeue(&self, seat: usize, Dispatch { ready, reach, .. }: Dispatch) {
+        self.subsystems[seat].turn().queue(reach, ready);
+        self.wake(&[seat], false);
     }
 
-    /// Whether its run is over.
-    pub fn is_stale(&self) -> bool {
-        self.frame.run.is_over()
+    /// Hands in a ticket that has no slot.
+    pub(super) fn release(&self, ticket: Ticket) {
+        ticket.return_permits();
+        let (frame, mut mailed) = (&ticket.frame, Vec::new());
+        for &next in frame.plan.successors(ticket.cluster) {
+            let home = frame.plan.home(next);
+            self.subsystems[home].turn().arrive(frame.cluster(next));
+            mailed.extend((!mailed.contains(&home)).then_some(home));
+        }
+        self.wake(&mailed, false);
     }
 }

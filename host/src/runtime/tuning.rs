@@ -1,6 +1,6 @@
 //! Choosing the grain of a graph's next plan from its earlier runs.
 
-use crate::Report;
+use super::meter::Effort;
 use crate::clock::Nanos;
 use crate::plan::{Grain, Plan};
 
@@ -31,10 +31,12 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    pub fn record(&mut self, report: &Report, tasks: usize) {
-        let busy = 1e9 * report.units.iter().map(|unit| unit.busy_seconds).sum::<f64>();
-        let releases: u64 = report.subsystems.iter().map(|subsystem| subsystem.releases).sum();
-        self.timings = [Some((busy / tasks.max(1) as f64) as f32), self.timings[0]];
+    pub fn record(&mut self, Effort { busy, tasks, releases }: Effort) {
+        if tasks == 0 {
+            return;
+        }
+        let busy = busy as f64;
+        self.timings = [Some((busy / tasks as f64) as f32), self.timings[0]];
         self.trial = match self.trial {
             Trial::NotNeeded if releases as f64 * RELEASE > busy / 2.0 => Trial::Due,
             Trial::NotNeeded => Trial::NotNeeded,
@@ -42,11 +44,12 @@ impl Tuning {
         };
     }
 
-    pub fn grain(&self, estimate: Option<f32>) -> Grain {
+    /// `None` if nothing is known of the tasks.
+    pub fn grain(&self, estimate: Option<f32>) -> Option<Grain> {
         // The lesser timing, since a run can be slow for reasons that are not its tasks'.
         let nanos = self.timings.into_iter().flatten().reduce(f32::min).or(estimate);
         let nanos = if self.trial == Trial::Due { Some(0.0) } else { nanos };
-        nanos.map_or(Grain::UNKNOWN, Grain::for_tasks_of)
+        nanos.map(Grain::for_tasks_of)
     }
 
     /// Whether a plan that was made for one grain will do for a run that wants another. A coarser

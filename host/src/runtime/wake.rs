@@ -27,6 +27,11 @@ impl Bell {
         Ok(Arc::new(Self(bell.map_err(refusal)?)))
     }
 
+    pub fn ring(&self) {
+        // It fails only if it is ringing already.
+        let _ = rustix::io::write(&self.0, &1_u64.to_ne_bytes());
+    }
+
     /// Forgets the rings so far.
     pub fn silence(&self) {
         // It fails only if there were none.
@@ -49,8 +54,7 @@ impl Doorbell {
     pub fn ring(&self) {
         match self {
             Self::Thread(thread) => thread.unpark(),
-            // It fails only if it is ringing already.
-            Self::Service(bell) => drop(rustix::io::write(bell, &1_u64.to_ne_bytes())),
+            Self::Service(bell) => bell.ring(),
         }
     }
 }
@@ -82,7 +86,7 @@ impl Runtime {
     pub(super) fn hand_over_search(&self) {
         let has_work = || {
             self.watched.load(Ordering::Relaxed) != super::NO_FRAME
-                || (0..self.subsystems.len()).any(|seat| self.has_work(seat, Reach::Host))
+                || (0..self.subsystems.len()).any(|seat| self.has_work(seat, Reach::ANYWHERE))
         };
         self.recruit(&Lookout::new(self.lines.words()), has_work);
     }

@@ -1,23 +1,34 @@
 //! A host thread: a subsystem of one unit, which takes its manager's turns itself.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use codelet_core::context::Site;
-use codelet_objects::{Owner, Plane, sys};
+use codelet_core::cursor::Cursor;
+use codelet_core::manager::Reach;
+use codelet_objects::{Owner, Plane};
 use crossbeam_utils::sync::Parker;
 
-use super::frame::Run;
-use super::{Appetite, Events, Seat, Ticket};
-use crate::Error;
-use crate::clock;
-use crate::graph::{Stop, Tasks};
-use crate::plan::{Grain, Machine};
+use super::idle::SEARCH;
+use super::proxy::backoff;
+use super::ticket::Holder;
+use super::{Appetite, Events, Run, Runtime, Seat, Status, Stop, Ticket, or_abort};
+use crate::Communication;
+use crate::clock::{self, Nanos};
+use crate::graph::Body;
 
 pub struct Worker {
     pub(super) seat: Seat,
     pub(super) parker: Parker,
     site: Site,
+    /// The tail of its ready queue: unfinished communication tasks, each with the count of turns at
+    /// which it comes round again.
+    unfinished: VecDeque<(Ticket, u64)>,
+    turns: u64,
+    /// When one of those last came or ended.
+    last_news: Nanos,
 }
 
 /// What a worker attends to other than clusters: its objects' calls, and its time to stop.
@@ -25,7 +36,8 @@ struct Duties<'a, F> {
     parker: &'a Parker,
     owner: Option<&'a RefCell<Owner>>,
     is_over: F,
-    is_unit: bool,
+    is_worth_spinning: bool,
+    alarm: Option<Nanos>,
 }
 
 #[inline]
@@ -39,8 +51,12 @@ impl<F: Fn() -> bool> Events for Duties<'_, F> {
         (self.is_over)() || has_calls(self.owner)
     }
 
+    fn alarm(&self) -> Option<Nanos> {
+        self.alarm
+    }
+
     fn is_worth_spinning(&self) -> bool {
-        self.is_unit
+        self.is_worth_spinning
     }
 
     fn block(&self, timeout: Option<Duration>) {
@@ -55,7 +71,8 @@ impl<F: Fn() -> bool> Events for Duties<'_, F> {
 
 impl Worker {
     pub(super) fn new(seat: Seat, parker: Parker) -> Self {
-        Self { site: seat.runtime.site(), seat, parker }
+        let (unfinished, turns, last_news) = Default::default();
+        Self { site: seat.runtime.site(), seat, parker, unfinished, turns, last_news }
     }
 
     /// Makes the calling thread `plane`, and works until a run is over.
@@ -70,14 +87,15 @@ impl Worker {
         is_over: impl Fn() -> bool,
     ) {
         let mut now = clock::now();
+        // A method may be long, so no cluster is taken before one, and others hear of any.
+        let wants_next = || !has_calls(owner) && !is_over();
         loop {
-            // A method may be long, so no cluster is taken before one, and others hear of any.
-            let mut next = self.seat.turn(None, !has_calls(owner));
+            let mut next = self.seat.turn(None, wants_next());
             if next.is_some() {
                 self.seat.meter(0).start_work(now);
                 while let Some(mut ticket) = next {
                     self.fire(&mut ticket);
-                    next = self.seat.turn(Some(ticket), !has_calls(owner));
+                    next = self.seat.turn(Some(ticket), wants_next());
                 }
                 now = clock::now();
                 self.seat.meter(0).stop_work(now);
@@ -89,9 +107,19 @@ impl Worker {
             if is_over() {
                 break;
             }
-            let is_unit = self.seat.runtime.has_threads;
-            let duties = Duties { parker: &self.parker, owner, is_over: &is_over, is_unit };
-            now = self.seat.idle(if is_unit { Appetite::Any } else { Appetite::Own }, &duties, now);
+            let pause = (!self.unfinished.is_empty()).then(|| {
+                self.check_unfinished(u64::MAX);
+                now = clock::now();
+                backoff(now - self.last_news)
+            });
+            let runtime = &self.seat.runtime;
+            let appetite = if runtime.has_threads { runtime.appetite() } else { Appetite::Own };
+            let is_worth_spinning =
+                runtime.has_threads && pause.is_none_or(|pause| pause < SEARCH / 4);
+            let alarm = pause.map(|pause| now + pause);
+            let duties =
+                Duties { parker: &self.parker, owner, is_over: &is_over, is_worth_spinning, alarm };
+            now = self.seat.idle(appetite, &duties, now);
         }
         self.seat.frame = None;
     }
@@ -109,56 +137,117 @@ impl Worker {
 
     #[inline]
     fn fire(&mut self, ticket: &mut Ticket) {
+        self.turns += 1;
+        if !self.unfinished.is_empty() {
+            self.check_unfinished(self.turns);
+        }
         if ticket.is_exit() {
             return self.seat.exit(ticket);
         }
+        self.seat.top_up();
+        if !ticket.frame.plan.terms.is_empty() {
+            return self.fire_on_terms(ticket);
+        }
+        if !ticket.is_void() {
+            self.run(ticket);
+        }
+    }
+
+    #[inline]
+    fn run(&mut self, ticket: &mut Ticket) {
+        let holder = self.seat.holder(0);
+        match ticket.fire(holder, &self.site, &self.seat.meter(0).cursor).map(|stop| *stop) {
+            None => {}
+            Some(Stop::Unfinished) => self.follow(ticket.detach()),
+            Some(stop) => ticket.settle(holder, stop),
+        }
+    }
+
+    /// For a task that may have rules, or that arrays could run.
+    #[inline(never)]
+    fn fire_on_terms(&mut self, ticket: &mut Ticket) {
+        let (is_resumable, is_blocking) =
+            ticket.rules().map_or((false, false), |rules| (rules.is_resumable, rules.is_blocking));
         if ticket.is_void() {
+            return if is_resumable { self.run(ticket) } else { () };
+        }
+        if !self.seat.take_permits(ticket) {
             return;
         }
-        let start = ticket.is_traced().then(clock::now);
-        let meter = self.seat.meter(0);
-        let (tasks, ending) = ticket.run(&self.site, &meter.cursor);
-        let tasks = tasks - u32::from(matches!(ending.as_deref(), Some(Stop::Suspended(_))));
-        meter.tasks.add(tasks.into());
-        if let Some(start) = start.filter(|_| tasks > 0) {
-            self.seat.trace(ticket, start);
+        if is_blocking {
+            let (runtime, seat, ticket) =
+                (self.seat.runtime.clone(), self.seat.index, ticket.detach());
+            let work = move || {
+                or_abort(|| {
+                    poll(&runtime, seat, ticket)
+                        .map(|ticket| leave_to_proxy(&runtime, seat, ticket))
+                })
+            };
+            return blocking::unblock(work).detach();
         }
-        if let Some(stop) = ending {
-            self.stop(ticket, *stop);
-        }
-    }
-
-    #[cold]
-    fn stop(&mut self, ticket: &mut Ticket, stop: Stop<'static>) {
-        let cause = match stop {
-            Stop::Failed(cause) => cause,
-            Stop::Suspended(suspension) => {
-                return suspension.arm(ticket.suspend(&self.seat.runtime));
+        let paces = &self.seat.runtime.paces;
+        match ticket.tasks().record(ticket.task()).body {
+            // All threads write one mean, so most tasks are not timed.
+            Body::Kernel(call)
+                if self.turns.is_multiple_of(8)
+                    || self.turns < 64
+                    || paces.on_thread(call.function).is_none() =>
+            {
+                let (function, start) = (call.function, clock::now());
+                self.run(ticket);
+                self.seat.runtime.paces.record_thread(function, clock::now() - start);
             }
-            Stop::Spawned(tasks) => match self.spawn(ticket, tasks) {
-                Ok(()) => return,
-                Err(error) => error.to_string(),
-            },
-        };
-        self.seat.fail(ticket, 0, cause);
+            _ => self.run(ticket),
+        }
     }
 
-    /// Opens a procedure's frame. On a unit its counters all stay here, and others steal its clusters.
-    fn spawn(&mut self, ticket: &mut Ticket, tasks: Box<Tasks<'static>>) -> Result<(), Error> {
-        let runtime = &*self.seat.runtime;
-        let here = Machine { homes: &[self.seat.index as u16], threads: 1, ..runtime.machine() };
-        let machine = if runtime.has_threads { here } else { runtime.machine() };
-        let plan = match tasks.check().and_then(|()| tasks.plan(machine, Grain::Exact)) {
-            Ok(plan) => plan,
-            // The error is the first cause, whatever dropping its closures does.
-            Err(error) => return (sys::catch(|| drop(tasks)), Err(error)).1,
-        };
-        let counters = plan.counters();
-        let frame = ticket.frame.spawn(runtime, ticket.cluster(), tasks, plan);
-        ticket.defer();
-        // The turn that follows wakes others for the roots.
-        let homes = runtime.open(&frame, counters, 1);
-        self.seat.mailed.extend(homes.into_iter().filter(|&home| home != self.seat.index));
-        Ok(())
+    /// Has an unfinished communication task asked again.
+    #[cold]
+    fn follow(&mut self, ticket: Ticket) {
+        if self.seat.runtime.communication == Some(Communication::Manager) {
+            self.last_news = clock::now();
+            return self.requeue(ticket);
+        }
+        self.seat.tallies().proxied.add(1);
+        leave_to_proxy(&self.seat.runtime, self.seat.index, ticket);
     }
+
+    fn requeue(&mut self, ticket: Ticket) {
+        let ahead = self.seat.subsystem().turn().ready_for(Reach::THREADS);
+        self.unfinished.push_back((ticket, self.turns + 1 + ahead as u64));
+        self.seat.tallies().requeues.add(1);
+    }
+
+    /// Asks each communication task that has come round by this turn.
+    #[cold]
+    fn check_unfinished(&mut self, turn: u64) {
+        for _ in 0..self.unfinished.len() {
+            let Some((ticket, _)) = self.unfinished.pop_front_if(|(_, due)| *due <= turn) else {
+                break;
+            };
+            match poll(&self.seat.runtime, self.seat.index, ticket) {
+                Some(ticket) => self.requeue(ticket),
+                None => self.last_news = clock::now(),
+            }
+        }
+    }
+}
+
+/// Runs a task that has left its seat's slot. Gives the ticket back if it is unfinished.
+fn poll(runtime: &Arc<Runtime>, seat: usize, mut ticket: Ticket) -> Option<Ticket> {
+    let holder = Holder { runtime, seat, is_seated: false, unit: seat };
+    match ticket.fire(holder, &runtime.site(), &Cursor::default()).map(|stop| *stop) {
+        Some(Stop::Unfinished) => return Some(ticket),
+        stop => stop.into_iter().for_each(|stop| ticket.settle(holder, stop)),
+    }
+    runtime.release(ticket);
+    None
+}
+
+fn leave_to_proxy(runtime: &Arc<Runtime>, seat: usize, ticket: Ticket) {
+    let (own, mut ticket) = (runtime.clone(), Some(ticket));
+    runtime.proxy.follow(move || {
+        ticket = ticket.take().and_then(|ticket| poll(&own, seat, ticket));
+        if ticket.is_some() { Status::Waiting } else { Status::Ended }
+    });
 }

@@ -7,6 +7,7 @@ use core::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, Ordering::Relaxed};
 
 use codelet_core::context::Site;
 use codelet_core::kernel::Image;
+use codelet_core::local::{Dma, Local};
 use codelet_core::mailbox::{Bells, Doorbell, Port};
 use codelet_core::package::Endpoint;
 use codelet_core::unit::Unit;
@@ -22,6 +23,7 @@ type HartUnit = Unit<'static, [AtomicU32], Doorbells>;
 unsafe extern "Rust" {
     /// Defined by `codelet::main!`.
     safe static CODELET_IMAGE: &'static Image;
+    safe static CODELET_DMA: &'static dyn Dma;
 }
 
 unsafe extern "C" {
@@ -63,17 +65,26 @@ pub extern "C" fn started() -> ! {
     let Some(layout) = layout.filter(|layout| hart < layout.units) else { stop() };
     let port = Port::open(window, layout, Endpoint::unit(hart), Doorbells);
     let site = Site { image, unit: hart, units: layout.units, clock: devices::now };
-    // SAFETY: `window` starts at `start`, and the host is trusted with its loans. Only this hart
-    // touches its entry of `STORAGE`, and it comes here once.
+    // This machine has no scratchpads, so each hart's is the RAM just below the window.
+    let local_of = |hart: usize| start.addr() - (hart + 1) * layout.local as usize;
+    let local = NonNull::new(ptr::with_exposed_provenance_mut(local_of(hart)));
+    let local = local.filter(|_| layout.local > 0);
+    // SAFETY: `window` starts at `start`, and the host is trusted with its loans. The heaps end
+    // where local memory starts. Only this hart touches its entry of `STORAGE`, and it comes here
+    // once.
     let unit = unsafe {
-        let unit = Unit::new(port, site, NonNull::new_unchecked(start));
+        let bytes = local.map(|local| NonNull::slice_from_raw_parts(local, layout.local as usize));
+        let local = bytes.map(|bytes| Local::new(bytes, CODELET_DMA));
+        let unit = Unit::new(port, site, NonNull::new_unchecked(start), local);
         &*(*(&raw mut STORAGE).cast::<Option<HartUnit>>().add(hart)).insert(unit)
     };
     UNITS[hart].store(ptr::from_ref(unit).cast_mut(), Relaxed);
 
     if hart == 0 {
         // SAFETY: the linker script leaves this RAM free, and no other hart has allocated yet.
-        unsafe { heap::divide((&raw mut _bss_end).addr()..start.addr(), layout.units) };
+        unsafe {
+            heap::divide((&raw mut _bss_end).addr()..local_of(layout.units - 1), layout.units)
+        };
         sys::warn_through(|message| defmt::warn!("{=str}", message));
         let charter = Charter::read(window, layout).expect("the host has written a charter");
         let board = Switchboard::new(charter, Bells::new(window, layout, Doorbells));

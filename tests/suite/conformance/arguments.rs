@@ -36,7 +36,9 @@ fn values_can_fill_a_call(universe: &Universe) {
     let (rows, last) = bytes.as_chunks();
     let mut graph = universe.graph();
     let out = graph.buffer(vec![0; 511]);
-    graph.add(unpack::task(rows.try_into().unwrap(), last.try_into().unwrap(), None, out));
+    let (rows, last): ([[u8; 32]; 15], [u8; 31]) =
+        (rows.try_into().unwrap(), last.try_into().unwrap());
+    graph.add(unpack::task(rows, last, None, out));
     graph.run().unwrap();
     assert_eq!(graph.get(out), bytes);
 }

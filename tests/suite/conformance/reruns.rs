@@ -3,7 +3,7 @@
 use codelet::Universe;
 
 use super::model::{Model, awkward_sizes};
-use crate::support::{assert_usable, tasks_run, total};
+use crate::support::{assert_usable, tasks_run};
 
 conformance!(a_graph_runs_again_and_grows_between_runs, the_empty_graph_runs_nothing);
 
@@ -28,7 +28,7 @@ fn the_empty_graph_runs_nothing(universe: &Universe) {
     assert!(graph.is_empty());
     for _ in 0..3 {
         let report = graph.run().unwrap();
-        assert_eq!((tasks_run(&report), total(&report, |manager| manager.transfers)), (0, 0));
+        assert_eq!((tasks_run(&report), report.links.len()), (0, 0));
     }
     assert_usable(universe);
 }

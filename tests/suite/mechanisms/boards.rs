@@ -9,13 +9,16 @@ use codelet_tests::faults::refuse;
 use codelet_tests::objects::note_and_refuse;
 use codelet_tests::units::{BOARD, THREAD, locate, relay};
 
-use crate::support::{Journal, eventually, failure, start, total, try_start, wait_until};
+use crate::support::{Journal, eventually, failure, start, try_start, wait_until};
 
 /// The part of a board's window that is for tasks' buffers.
 const WINDOW: usize = 256 << 20;
 
 fn traffic(report: &Report) -> (u64, u64) {
-    (total(report, |manager| manager.transfers), total(report, |manager| manager.bytes_moved))
+    report
+        .links
+        .iter()
+        .fold((0, 0), |(transfers, bytes), link| (transfers + link.transfers, bytes + link.bytes))
 }
 
 #[test]
@@ -129,8 +132,10 @@ fn a_kernel_too_large_for_the_window_runs_on_a_thread() {
 fn jobs_that_do_not_fit_the_window_together_take_turns() {
     let universe = start("qemu-riscv64:2");
     let mut graph = universe.graph();
-    let gate = graph.buffer(vec![0; WINDOW / 2 / 4]);
-    (0..2).for_each(|_| _ = graph.add(refuse::task(gate)));
+    for _ in 0..2 {
+        let gate = graph.buffer(vec![0; WINDOW / 2 / 4]);
+        graph.add(refuse::task(gate));
+    }
     assert_eq!(traffic(&graph.run().unwrap()), (2, WINDOW as u64));
 }
 

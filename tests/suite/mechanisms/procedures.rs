@@ -94,7 +94,7 @@ fn a_failure_in_a_procedure_fails_the_run_and_skips_its_dependants() {
                 });
                 Ok(())
             },
-            "outer/0/innermost",
+            "outer/.../innermost",
             "no luck",
         ),
         (

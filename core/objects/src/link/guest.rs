@@ -69,7 +69,7 @@ where
                     .filter(|&system| self.board.is_lost(system));
                 lost.for_each(|system| self.directory.lose(system, "it has ended"));
             }
-            let has_run = port.has_mail();
+            let has_run = unit.has_mail();
             if has_run {
                 match sys::guard(|| sys::catch(|| unit.poll())) {
                     Ok(Ok(_)) => {}

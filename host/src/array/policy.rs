@@ -1,0 +1,202 @@
+//! Which tasks an array takes, and when it gives them back.
+//!
+//! An array must never make a run much slower than it would be without it. So it takes a task that
+//! threads could run only if it is about as fast at it, or if they have enough else to do. And where
+//! that proves wrong, a task is recalled for a unit that is idle.
+
+use codelet_core::job::Stage;
+use codelet_core::manager::Reach;
+use codelet_core::window::DEPTH;
+
+use super::Service;
+use crate::clock::{self, Nanos};
+use crate::runtime::{Appetite, FAST, Ticket};
+
+/// How long a job waits behind another before an idle unit gets it, and the least time between looks.
+const PATIENCE: Nanos = 300_000;
+/// How long a started job is left alone. An emulator takes about half of this over new code.
+const GRACE: Nanos = 2_000_000;
+/// How long an array steals nothing after it has refused a task.
+const PAUSE: Nanos = 1_000_000;
+/// Shorter tasks cost a thread more to give away than to run.
+const SHORTEST: f32 = 2_000.0;
+/// Tasks up to this long are queued deeply, so that a unit never waits for the service thread.
+const BRIEF: Nanos = 100_000;
+const BYTES_PER_NANO: f32 = 4.0;
+
+#[derive(Default)]
+pub struct Policy {
+    /// When it steals again.
+    pause_end: Nanos,
+    /// How many tasks the threads had run at its last refusal, and when it first saw that count.
+    standstill: (u64, Nanos),
+    is_brief: bool,
+    depth: usize,
+}
+
+impl Service<'_> {
+    pub(super) fn is_worth_taking(&mut self, ticket: &Ticket, function: usize) -> bool {
+        let (runtime, array) = (&*self.seat.runtime, self.seat.array());
+        if !ticket.reach().meets(Reach::THREADS) {
+            return true;
+        }
+        let (now, in_hand) = (clock::now(), self.jobs.iter().flatten().count());
+        let (on_thread, here) =
+            (runtime.paces.on_thread(function), runtime.paces.on_array(array, function, now));
+        let is_worth_it = match (on_thread, here) {
+            (None, Some(_)) => true,
+            // If it proves slow, it runs on even when recalled, and takes a core from the threads.
+            (_, None) => {
+                let expected = on_thread.or_else(|| ticket.tasks().estimate_of(ticket.task()));
+                let is_harmless = self.blueprint.array.kind.is_process()
+                    || expected.is_some_and(|nanos| nanos <= GRACE as f32);
+                in_hand
+                    < if is_harmless {
+                        self.blueprint.layout.units
+                    } else {
+                        runtime.spare_cores().max(1)
+                    }
+            }
+            (Some(on_thread), Some(here)) => {
+                // The plan has sent it its own tasks for the sake of those that follow.
+                let bytes = if self.seat.is_home_of(ticket) {
+                    0
+                } else {
+                    ticket.tasks().missing(ticket.task(), self.seat.place())
+                };
+                let cost = here + bytes as f32 / BYTES_PER_NANO;
+                let tasks = runtime.tasks_on_threads();
+                if tasks != self.policy.standstill.0 {
+                    self.policy.standstill = (tasks, now);
+                }
+                let queued = self.jobs_of(self.unit_of(ticket.slot())).count();
+                cost <= FAST * on_thread
+                    || (now - self.policy.standstill.1) as f32 > 2.0 * cost.max(PAUSE as f32)
+                    || on_thread >= SHORTEST
+                        && in_hand < runtime.spare_cores()
+                        && cost * (queued + 1) as f32 <= on_thread * self.seat.backlog_per_thread()
+            }
+        };
+        if !is_worth_it {
+            self.policy.pause_end = now + PAUSE;
+        }
+        is_worth_it
+    }
+
+    /// Notes a job's time in kernels and, if it waited for no other, its whole time away.
+    pub(super) fn learn(&mut self, function: usize, spent: Nanos, away: Option<Nanos>) {
+        let overhead = away.map(|away| away.saturating_sub(spent));
+        self.seat.runtime.paces.record_array(self.seat.array(), function, spent, overhead);
+        (self.policy.is_brief, self.policy.pause_end) = (spent < BRIEF, 0);
+    }
+
+    /// Sets how many jobs each unit may have. A procedure can last any time.
+    pub(super) fn set_depth(&mut self) {
+        let has_procedure = self.jobs.iter().flatten().any(|job| job.spawns);
+        let depth = if has_procedure {
+            1
+        } else if self.policy.is_brief {
+            DEPTH
+        } else {
+            2
+        };
+        if std::mem::replace(&mut self.policy.depth, depth) != depth {
+            self.seat.set_depth(depth);
+        }
+    }
+
+    fn has_idle_unit(&self) -> bool {
+        (0..self.blueprint.layout.units).any(|unit| self.jobs_of(unit).next().is_none())
+    }
+
+    pub(super) fn is_work_wanted(&self) -> bool {
+        !self.seat.has_spare_work() && (self.has_idle_unit() || self.seat.has_idle_neighbour())
+    }
+
+    /// Recalls the jobs that should be elsewhere. Returns what the array can take, and when to look
+    /// again.
+    pub(super) fn review(&mut self, now: Nanos) -> (Appetite, Option<Nanos>) {
+        let (mut alarm, has_idle_unit) = (None, self.has_idle_unit());
+        let mut look_at = |time: Nanos| alarm = Some(time.min(alarm.unwrap_or(time)));
+        for slot in 0..self.jobs.len() {
+            if let Some(waited) = self.review_job(slot, now, has_idle_unit) {
+                look_at(now + PATIENCE.max(waited / 8));
+            }
+        }
+        // Another array's transfer may be holding the room that a job waits for.
+        if self
+            .unsent
+            .iter()
+            .any(|&slot| self.jobs[slot].as_ref().is_some_and(|job| job.cargo.is_none()))
+        {
+            look_at(now + PAUSE);
+        }
+        let is_paused = now < self.policy.pause_end;
+        if is_paused {
+            look_at(self.policy.pause_end);
+        }
+        (
+            if has_idle_unit && !is_paused { self.seat.runtime.appetite() } else { Appetite::Own },
+            alarm,
+        )
+    }
+
+    /// Returns how long the job has been away, if it is to be looked at again.
+    fn review_job(&mut self, slot: usize, now: Nanos, has_idle_unit: bool) -> Option<Nanos> {
+        let job = self.jobs[slot].as_ref()?;
+        let (ticket, sent, window) =
+            (job.ticket.as_ref()?, job.sent?, &*self.link.as_ref()?.0.port.memory);
+        let (runtime, handshake, waited) =
+            (&*self.seat.runtime, job.cargo.as_ref()?.job(), now.saturating_sub(sent));
+        if ticket.is_void() {
+            if job.is_kept || !handshake.recall(window, ticket.latest_recall()) {
+                handshake.discourage(window);
+                self.jobs[slot].as_mut()?.is_kept = true;
+            } else {
+                let ticket = self.jobs[slot].as_mut()?.ticket.take()?;
+                self.seat.withdraw(ticket);
+            }
+            return None;
+        }
+        if job.spawns && self.is_work_wanted() {
+            handshake.ask_to_share(window);
+        }
+        let has_others = runtime.units() > 1 && runtime.appetite() == Appetite::Any;
+        let suits_threads = has_others && ticket.reach().meets(Reach::THREADS);
+        let is_queued = self
+            .jobs_of(self.unit_of(slot))
+            .any(|other| other.sent.is_some_and(|other| other < sent));
+        let can_move = is_queued && ticket.reach().unit().is_none() && has_others;
+        // A process is as fast as a thread, so there would be nothing to gain.
+        let can_restart = suits_threads && !job.is_kept && !self.blueprint.array.kind.is_process();
+        let again = (can_move || can_restart || job.spawns && has_others).then_some(waited);
+        if waited < PATIENCE {
+            return again;
+        }
+        let on_thread = runtime
+            .paces
+            .on_thread(job.function)
+            .into_iter()
+            .chain(ticket.tasks().estimate_of(ticket.task()));
+        let is_overdue =
+            can_restart && waited > GRACE.max(3 * on_thread.fold(0.0, f32::max) as Nanos);
+        let thread = suits_threads.then(|| runtime.idle_thread()).flatten();
+        let (latest, to) = match thread {
+            Some(_) if is_overdue => (ticket.latest_recall(), thread),
+            _ if can_move && has_idle_unit => (Stage::Waiting, None),
+            Some(_) if can_move => (Stage::Waiting, thread),
+            None if can_move && let Some(array) = self.seat.idle_array(ticket.reach()) => {
+                (Stage::Waiting, Some(array))
+            }
+            _ => return again,
+        };
+        if handshake.stage(window) > latest || !handshake.recall(window, latest) {
+            self.jobs[slot].as_mut()?.is_kept |= is_overdue;
+            return again;
+        }
+        let ticket = self.jobs[slot].as_mut()?.ticket.take()?;
+        self.seat.tallies().recalls.add(1);
+        self.seat.hand_back(ticket, to);
+        None
+    }
+}

@@ -1,0 +1,240 @@
+//! Which replicas of one block are valid, and which of them the host lags behind.
+//!
+//! Each byte's latest value is in the one replica that is *dirty* for it, or else at the host. The
+//! graph's edges keep tasks apart, so the lock here guards only the records.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+
+use codelet_core::area::Area;
+use codelet_core::buffer::Mode;
+use codelet_core::loan::Rows;
+use rstar::{AABB, RTree, RTreeObject};
+
+use super::{HOST, Replica};
+use crate::runtime::lock;
+
+/// Beyond so many rectangles, it is cheaper to move the bytes than to keep track.
+const MOST_PIECES: usize = 64;
+
+struct Holding {
+    replica: Arc<Replica>,
+    valid: Vec<Area>,
+    /// Within `valid`.
+    dirty: Vec<Area>,
+}
+
+impl PartialEq for Holding {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.replica, &other.replica)
+    }
+}
+
+impl RTreeObject for Holding {
+    type Envelope = AABB<[f64; 2]>;
+
+    fn envelope(&self) -> Self::Envelope {
+        envelope(self.replica.area)
+    }
+}
+
+/// A little smaller than the area, so that neighbours do not touch.
+fn envelope(Area { top, bottom, left, right }: Area) -> AABB<[f64; 2]> {
+    AABB::from_corners(
+        [top as f64 + 0.25, left as f64 + 0.25],
+        [bottom as f64 - 0.25, right as f64 - 0.25],
+    )
+}
+
+fn cut_out(areas: &mut Vec<Area>, hole: Area) {
+    if areas.iter().any(|area| area.meet(hole).is_some()) {
+        *areas = areas.iter().flat_map(|area| area.minus(hole)).collect();
+    }
+}
+
+fn overlap(areas: &[Area], area: Area) -> u64 {
+    areas.iter().filter_map(|other| other.meet(area)).map(Area::bytes).sum()
+}
+
+pub struct Residence {
+    host: Rows,
+    /// How many holdings there are. A task's edges order it after any that concern it.
+    count: AtomicUsize,
+    holdings: Mutex<Option<RTree<Holding>>>,
+}
+
+// SAFETY: `host` is plain data, and is written only where nothing else may use it; see `new`.
+unsafe impl Send for Residence {}
+// SAFETY: as above.
+unsafe impl Sync for Residence {}
+
+impl Residence {
+    /// # Safety
+    /// The host's rows are valid while anything is dirty, and writable if anything is adopted.
+    /// Nothing uses any of them without first bringing them home, in the mode of that use.
+    pub unsafe fn new(host: Rows) -> Arc<Self> {
+        Arc::new(Self { host, count: AtomicUsize::new(0), holdings: Mutex::default() })
+    }
+
+    /// Calls `change`, unless nothing is held.
+    #[inline]
+    fn with<R: Default>(&self, area: Area, change: impl FnOnce(&mut RTree<Holding>) -> R) -> R {
+        if self.count.load(Relaxed) == 0 || area.bytes() == 0 {
+            return R::default();
+        }
+        self.with_lock(change)
+    }
+
+    fn with_lock<R>(&self, change: impl FnOnce(&mut RTree<Holding>) -> R) -> R {
+        let mut holdings = lock(&self.holdings);
+        let holdings = holdings.get_or_insert_default();
+        let outcome = change(holdings);
+        if self.count.load(Relaxed) != holdings.size() {
+            self.count.store(holdings.size(), Relaxed);
+        }
+        outcome
+    }
+
+    /// Makes an area fit for the host to use in this mode.
+    #[inline]
+    pub fn bring_home(&self, area: Area, mode: Mode) {
+        self.with(area, |holdings| {
+            if mode != Mode::Overwrite {
+                self.clean(holdings, area);
+            }
+            if mode.writes() {
+                self.invalidate(holdings, area);
+            }
+        });
+    }
+
+    pub fn bring_all_home(&self) {
+        self.bring_home(self.host.area(), Mode::Read);
+    }
+
+    fn clean(&self, holdings: &mut RTree<Holding>, area: Area) {
+        for holding in holdings.locate_in_envelope_intersecting_mut(envelope(area)) {
+            self.write_back(holding, area);
+            if holding.dirty.len() > MOST_PIECES {
+                self.write_back(holding, holding.replica.area);
+            }
+        }
+    }
+
+    fn write_back(&self, Holding { replica, dirty, .. }: &mut Holding, area: Area) {
+        for piece in dirty.iter().filter_map(|dirty| dirty.meet(area)) {
+            // SAFETY: the host's bytes are out of date, so nothing uses them. The replica is filled.
+            unsafe { replica.rows(piece).copy_to(self.host.part(piece)) };
+            replica.lot.depot.traffic.count(replica.lot.depot.place, HOST, piece.bytes() as usize);
+        }
+        cut_out(dirty, area);
+    }
+
+    fn invalidate(&self, holdings: &mut RTree<Holding>, area: Area) {
+        let mut spent = Vec::new();
+        for holding in holdings.locate_in_envelope_intersecting_mut(envelope(area)) {
+            cut_out(&mut holding.valid, area);
+            cut_out(&mut holding.dirty, area);
+            if !(1..=MOST_PIECES).contains(&holding.valid.len()) {
+                spent.push(holding.replica.clone());
+            }
+        }
+        spent.into_iter().for_each(|replica| self.remove(holdings, replica));
+    }
+
+    fn remove(&self, holdings: &mut RTree<Holding>, replica: Arc<Replica>) {
+        let (area, like) =
+            (replica.area, Holding { replica, valid: Vec::new(), dirty: Vec::new() });
+        if let Some(mut holding) = holdings.remove(&like) {
+            self.write_back(&mut holding, area);
+        }
+    }
+
+    /// A replica at `place` that is valid for all of an area, or will be once it is filled.
+    pub fn find(&self, area: Area, place: usize) -> Option<Arc<Replica>> {
+        self.with(area, |holdings| {
+            let mut near = holdings.locate_in_envelope_intersecting(envelope(area));
+            let will_do = |holding: &&Holding| {
+                holding.replica.lot.depot.place == place
+                    && overlap(&holding.valid, area) == area.bytes()
+            };
+            near.find(will_do).map(|holding| holding.replica.clone())
+        })
+    }
+
+    /// The bytes of an area that `place` lacks.
+    pub fn missing(&self, area: Area, place: usize) -> u64 {
+        let held = self.with(area, |holdings| {
+            let near = holdings.locate_in_envelope_intersecting(envelope(area)).take(MOST_PIECES);
+            let held = near.map(|holding| match place {
+                HOST => overlap(&holding.dirty, area),
+                _ if place == holding.replica.lot.depot.place => overlap(&holding.valid, area),
+                _ => 0,
+            });
+            held.sum()
+        });
+        if place == HOST { held } else { area.bytes().saturating_sub(held) }
+    }
+
+    /// Calls `fetch` with pieces that make up an area, and where each is best taken from for
+    /// `place`: there, another array, or the host.
+    pub fn gather(
+        &self,
+        area: Area,
+        place: usize,
+        mut fetch: impl FnMut(Area, Rows, Option<Arc<Replica>>),
+    ) {
+        let rest = self.with(area, |holdings| {
+            if holdings.locate_in_envelope_intersecting(envelope(area)).nth(MOST_PIECES).is_some() {
+                self.clean(holdings, area);
+                return None;
+            }
+            let near = || holdings.locate_in_envelope_intersecting(envelope(area));
+            let is_there =
+                |it: &&Holding| it.replica.lot.depot.place == place && it.replica.is_filled();
+            let there = near().filter(is_there).map(|holding| (holding, &holding.valid));
+            let mut rest = vec![area];
+            for (Holding { replica, .. }, offers) in
+                there.chain(near().map(|holding| (holding, &holding.dirty)))
+            {
+                for &offer in offers {
+                    let pieces = rest.iter().filter_map(|piece| piece.meet(offer));
+                    pieces
+                        .for_each(|piece| fetch(piece, replica.rows(piece), Some(replica.clone())));
+                    cut_out(&mut rest, offer);
+                }
+            }
+            Some(rest)
+        });
+        let pieces = rest.as_deref().unwrap_or(std::slice::from_ref(&area)).iter();
+        pieces
+            .filter(|piece| piece.bytes() > 0)
+            .for_each(|&piece| fetch(piece, self.host.part(piece), None));
+    }
+
+    /// Lists a replica of bytes that are also elsewhere.
+    pub fn list(&self, replica: Arc<Replica>) {
+        let holding = Holding { valid: vec![replica.area], dirty: Vec::new(), replica };
+        self.with_lock(|holdings| holdings.insert(holding));
+    }
+
+    /// Makes what a task has written the only valid copy.
+    pub fn adopt(&self, replica: Arc<Replica>) {
+        let area = replica.area;
+        self.with_lock(|holdings| {
+            self.invalidate(holdings, area);
+            holdings.insert(Holding { replica, valid: vec![area], dirty: vec![area] });
+        });
+    }
+
+    /// Gives up a replica, after bringing home what only it has.
+    pub fn evict(&self, replica: Arc<Replica>) {
+        self.with_lock(|holdings| self.remove(holdings, replica));
+    }
+
+    /// Gives up every replica, since the block is about to go.
+    pub fn close(&self) {
+        // With the lock, which an eviction may hold while it writes.
+        drop(self.with_lock(std::mem::take));
+    }
+}

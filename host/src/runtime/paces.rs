@@ -1,0 +1,104 @@
+//! How long each kernel has been seen to take, on the threads and on each array.
+//!
+//! These are only hints, so a lost update does no harm.
+
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use crate::clock::{self, Nanos};
+
+/// An array is as good as a thread if it takes at most this many times as long.
+pub const FAST: f32 = 1.5;
+
+/// An array that is left out for being slow is given another chance after this long.
+const MEMORY: Nanos = 2_000_000_000;
+
+/// A running mean in nanoseconds, or 0.
+#[derive(Default)]
+struct Mean(AtomicU32);
+
+impl Mean {
+    fn get(&self) -> Option<f32> {
+        Some(f32::from_bits(self.0.load(Relaxed))).filter(|&nanos| nanos > 0.0)
+    }
+
+    fn set(&self, nanos: f32) {
+        self.0.store(nanos.to_bits(), Relaxed);
+    }
+
+    /// One long sample is more likely a lost time slice than a change.
+    fn add(&self, sample: Nanos) {
+        let sample = sample.max(1) as f32;
+        self.set(self.get().map_or(sample, |old| old + (sample.min(4.0 * old) - old) / 4.0));
+    }
+}
+
+struct Array {
+    /// For each function: its time in kernels, and when it last ran.
+    kernels: Box<[(Mean, AtomicU64)]>,
+    /// The rest of a job's time away.
+    overhead: Mean,
+}
+
+pub struct Paces {
+    threads: Box<[Mean]>,
+    arrays: Box<[Array]>,
+}
+
+impl Paces {
+    pub fn new(functions: usize, arrays: usize) -> Self {
+        fn blank<T: Default>(count: usize) -> Box<[T]> {
+            (0..count).map(|_| T::default()).collect()
+        }
+        let array = |_| Array { kernels: blank(functions), overhead: Mean::default() };
+        Self { threads: blank(functions), arrays: (0..arrays).map(array).collect() }
+    }
+
+    pub fn on_thread(&self, function: usize) -> Option<f32> {
+        self.threads[function].get()
+    }
+
+    pub fn on_array(&self, array: usize, function: usize, now: Nanos) -> Option<f32> {
+        let Array { kernels, overhead } = &self.arrays[array];
+        let (mean, last) = &kernels[function];
+        let kernel = mean.get().filter(|_| now.saturating_sub(last.load(Relaxed)) < MEMORY)?;
+        Some(kernel + overhead.get().unwrap_or(0.0))
+    }
+
+    /// Whether an array is not known to be much slower than a thread.
+    pub fn keeps_up(&self, array: usize, function: usize, now: Nanos) -> bool {
+        let paces = self.on_array(array, function, now).zip(self.on_thread(function));
+        paces.is_none_or(|(there, on_thread)| there <= FAST * on_thread)
+    }
+
+    /// The same of every array and function, array by array.
+    pub fn verdicts(&self) -> Vec<bool> {
+        let (now, functions) = (clock::now(), self.threads.len());
+        (0..self.arrays.len() * functions)
+            .map(|at| self.keeps_up(at / functions, at % functions, now))
+            .collect()
+    }
+
+    pub fn record_thread(&self, function: usize, spent: Nanos) {
+        self.threads[function].add(spent);
+    }
+
+    pub fn record_array(
+        &self,
+        array: usize,
+        function: usize,
+        spent: Nanos,
+        overhead: Option<Nanos>,
+    ) {
+        let (array, now) = (&self.arrays[array], clock::now());
+        let (mean, last) = &array.kernels[function];
+        match last.swap(now, Relaxed) {
+            // The first run pays for cold code and pages.
+            0 => return,
+            then if now.saturating_sub(then) > MEMORY.saturating_add(spent) => {
+                mean.set(spent.max(1) as f32)
+            }
+            _ => mean.add(spent),
+        }
+        overhead.inspect(|&overhead| array.overhead.add(overhead));
+    }
+}

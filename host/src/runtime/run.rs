@@ -1,0 +1,140 @@
+//! What the frames of one call of `Graph::run` share, and how that is stopped.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, Weak};
+use std::thread::{self, Thread};
+
+use crossbeam_utils::CachePadded;
+
+use super::meter::Count;
+use super::{Runtime, Suspension, lock};
+use crate::Error;
+use crate::trace::Span;
+
+pub struct Run {
+    has_failed: AtomicBool,
+    pub(super) error: Mutex<Option<Error>>,
+    is_over: AtomicBool,
+    pub(super) spans: Option<Mutex<Vec<Span>>>,
+    /// Each unit's.
+    pub(super) tasks: Box<[CachePadded<Count>]>,
+    /// Its tasks' waits that a failure ends. Many will be over.
+    waits: Mutex<Vec<Weak<Suspension>>>,
+    caller: Thread,
+}
+
+impl Run {
+    pub(super) fn new(units: usize, is_traced: bool) -> Self {
+        let (has_failed, error, is_over, waits) = Default::default();
+        let (spans, tasks) =
+            (is_traced.then(Mutex::default), (0..units).map(|_| Default::default()).collect());
+        Self { has_failed, error, is_over, spans, tasks, waits, caller: thread::current() }
+    }
+
+    #[inline]
+    pub fn has_failed(&self) -> bool {
+        // Dependants learn of it through the release that follows, and others in their own time.
+        self.has_failed.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub(super) fn is_over(&self) -> bool {
+        // Acquire: pairs with `Runtime::end`.
+        self.is_over.load(Ordering::Acquire)
+    }
+
+    /// Has a wait end if the run fails.
+    pub(super) fn cut_short_on_failure(&self, wait: &Arc<Suspension>) {
+        let mut waits = lock(&self.waits);
+        if waits.len() == waits.capacity() {
+            waits.retain(|wait| wait.upgrade().is_some_and(|wait| !wait.is_over()));
+            let len = waits.len();
+            waits.reserve(len);
+        }
+        waits.push(Arc::downgrade(wait));
+        drop(waits);
+        // Either this sees the failure, or `fail` sees the wait.
+        if self.has_failed() {
+            wait.end();
+        }
+    }
+}
+
+impl Runtime {
+    /// Fails a run, unless it has failed already. Tasks that have not started are skipped.
+    #[cold]
+    pub fn fail(&self, run: &Run, error: Error) {
+        lock(&run.error).get_or_insert(error);
+        if run.has_failed.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        self.frames.for_each(|frame| {
+            if std::ptr::eq(&*frame.run, run) && frame.plan.is_coarse() {
+                frame.halt.raise();
+            }
+        });
+        let waits = std::mem::take(&mut *lock(&run.waits));
+        waits.iter().filter_map(Weak::upgrade).for_each(|wait| _ = wait.end());
+        // Release: pairs with `failures`.
+        self.failures.fetch_add(1, Ordering::Release);
+        self.subsystems[self.threads..].iter().for_each(|array| array.doorbell.ring());
+    }
+
+    /// How many runs have failed, so that an array knows when to look over its jobs.
+    pub fn failures(&self) -> u32 {
+        // Acquire: pairs with `fail`.
+        self.failures.load(Ordering::Acquire)
+    }
+
+    pub(super) fn end(&self, run: &Run) {
+        // Release: pairs with `Run::is_over`, after which the caller uses what the tasks wrote.
+        run.is_over.store(true, Ordering::Release);
+        // The caller is at the first seat, or waits for it.
+        self.subsystems[0].doorbell.ring();
+        run.caller.unpark();
+    }
+}
+
+/// Stops runs from any thread or task; see [`Graph::cancel_on`](crate::Graph::cancel_on). Clones
+/// share one state, and once cancelled it stays so.
+#[derive(Clone, Default)]
+pub struct Cancel(Arc<Mutex<CancelState>>);
+
+#[derive(Default)]
+struct CancelState {
+    is_cancelled: bool,
+    runs: Vec<(Arc<Runtime>, Arc<Run>)>,
+}
+
+const CANCELLED: Error = Error::Cancelled { at_deadline: false };
+
+impl Cancel {
+    /// One that has not been cancelled.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Has tasks that have not started skipped. The runs return when the others have ended.
+    pub fn cancel(&self) {
+        let state = &mut *lock(&self.0);
+        state.is_cancelled = true;
+        state.runs.iter().for_each(|(runtime, run)| runtime.fail(run, CANCELLED));
+    }
+
+    /// Whether it has been cancelled. A long closure can ask now and then, and return early.
+    pub fn is_cancelled(&self) -> bool {
+        lock(&self.0).is_cancelled
+    }
+
+    pub(super) fn enlist(&self, runtime: &Arc<Runtime>, run: &Arc<Run>) {
+        let state = &mut *lock(&self.0);
+        state.runs.push((runtime.clone(), run.clone()));
+        if state.is_cancelled {
+            runtime.fail(run, CANCELLED);
+        }
+    }
+
+    pub(super) fn discharge(&self, run: &Arc<Run>) {
+        lock(&self.0).runs.retain(|(_, other)| !Arc::ptr_eq(run, other));
+    }
+}
