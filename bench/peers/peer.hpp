@@ -8,11 +8,21 @@
 #include <cstdint>
 #include <span>
 
+// The tiles that a task of a factorisation uses. src/workload/cholesky.rs declares the same struct.
+struct Uses {
+  uint32_t written;
+  uint32_t reads;
+  uint32_t read_tiles[2];
+
+  std::span<const uint32_t> read() const { return {read_tiles, reads}; }
+};
+
 // Tasks numbered in a topological order. It outlives every graph built from it.
 struct Job {
   uint32_t tasks;
   const uint32_t* offsets;
   const uint32_t* edges;
+  const Uses* tiles;  // For each task, or null. They imply the same edges.
   void (*body)(const void* workload, uint32_t task);
   const void* workload;
 
@@ -56,4 +66,5 @@ struct Session {
 };
 
 // Defines a contender's entry point, which starts `threads` workers and calls `session`.
+// It returns without that call if it cannot have so many.
 #define CONTENDER(name) extern "C" [[gnu::visibility("default")]] void name(size_t threads, const Session* session)

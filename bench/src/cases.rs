@@ -6,10 +6,11 @@ use codelet_bench_calls::timing::Load::{self, Bulk, Latency, Rate};
 
 use crate::contenders::ours_calls::Owner::{self, Board, Process, Thread};
 use crate::contenders::{Contender, Role};
-use crate::report::{Estimate, Findings};
-use crate::sampling::{self, PATIENCE};
+use crate::heat::{self, Contest};
+use crate::report::{DECLINED, Estimate, Findings, Outcome};
+use crate::sampling::{PATIENCE, Samples};
 use crate::shape::Pattern::{self, Fft, Random, Stencil};
-use crate::trial::Metric::{self, Memory, Once, Rerun};
+use crate::trial::Metric::{self, Crowded, Memory, Once, Rerun, Sustained, Throughput};
 use crate::trial::Trial;
 use crate::workload::Spec;
 use crate::{Options, Result, metg};
@@ -28,6 +29,10 @@ impl Case {
         self.unit.ends_with("/s")
     }
 }
+
+/// In a graph made of rows.
+const TASKS: u32 = 8192;
+const WAVEFRONT: Spec = Spec::Wavefront { side: 1000 };
 
 const CHANNELS: &[&str] = &["crossbeam", "kanal", "actix"];
 const TRANSPORTS: &[&str] = &["openmpi", "iceoryx2"];
@@ -91,8 +96,12 @@ pub const CASES: &[Case] = &[
         id: "graph-memory",
         unit: "bytes/node",
         against: |peer| peer.name == "taskflow",
-        measure: |options| wavefront(options, Memory),
+        measure: memory,
     },
+    Case { id: "graph-skewed", unit: "ns/task", against: any_peer, measure: skewed },
+    Case { id: "graph-crowded", unit: "ns/task", against: any_peer, measure: crowded },
+    Case { id: "graph-fib", unit: "ms", against: any_peer, measure: fib },
+    Case { id: "graph-cholesky", unit: "GFLOP/s", against: any_peer, measure: cholesky },
     Case {
         id: "call-thread-latency",
         unit: "ns",
@@ -146,7 +155,6 @@ fn any_library(contender: &Contender) -> bool {
 }
 
 fn rows(options: &Options, metric: Metric, pattern: Pattern, width: u32) -> Result<Findings> {
-    const TASKS: u32 = 8192;
     metg::measure(options, metric, &|steps| Spec::Rows {
         pattern,
         width,
@@ -156,19 +164,73 @@ fn rows(options: &Options, metric: Metric, pattern: Pattern, width: u32) -> Resu
 }
 
 fn wavefront(options: &Options, metric: Metric) -> Result<Findings> {
-    per_task(options, metric, Spec::Wavefront { side: 1000 })
+    graph(options, options.threads.get(), metric, WAVEFRONT)
+}
+
+fn memory(options: &Options) -> Result<Findings> {
+    let trial = |contender| Trial::graph(contender, options.threads.get(), Memory, WAVEFRONT);
+    let trials = schedulers(options).map(|contender| (contender, trial(contender)));
+    // Memory does not depend on the distance between the CPUs, and hardly varies.
+    Ok(Findings { round_trip: None, ..compare(trials.collect(), 3, Duration::ZERO)? })
+}
+
+fn skewed(options: &Options) -> Result<Findings> {
+    let spec = Spec::Skewed { width: 64, rows: TASKS / 64, steps: 128 };
+    graph(options, options.threads.get(), Sustained, spec)
+}
+
+fn crowded(options: &Options) -> Result<Findings> {
+    // A step takes four cycles, so a task takes about 2 µs.
+    let spec = Spec::Rows { pattern: Stencil, width: 64, rows: TASKS / 64, steps: 1700 };
+    graph(options, 8, Crowded, spec)
+}
+
+fn cholesky(options: &Options) -> Result<Findings> {
+    let order = 2048;
+    let metric = Throughput { operations: u64::from(order).pow(3) / 3 };
+    graph(options, options.threads.get(), metric, Spec::Cholesky { order })
 }
 
 /// Measures every scheduler on one workload.
-fn per_task(options: &Options, metric: Metric, spec: Spec) -> Result<Findings> {
-    // Memory does not depend on the distance between the CPUs, and hardly varies.
-    let (count, patience) = if metric == Memory { (3, Duration::ZERO) } else { (5, PATIENCE) };
-    let schedulers = options.contenders().filter(|contender| contender.start.is_some());
-    let trials =
-        schedulers.map(|contender| (contender, Trial::graph(contender, options, metric, spec)));
-    let mut findings = compare(trials.collect(), count, patience)?;
-    findings.round_trip.take_if(|_| metric == Memory);
-    Ok(findings)
+fn graph(options: &Options, threads: usize, metric: Metric, spec: Spec) -> Result<Findings> {
+    heat::hold(&OneGraph { threads, metric, spec }, schedulers(options).collect())
+}
+
+fn schedulers(options: &Options) -> impl Iterator<Item = &'static Contender> {
+    options.contenders().filter(|contender| contender.start.is_some())
+}
+
+struct OneGraph {
+    threads: usize,
+    metric: Metric,
+    spec: Spec,
+}
+
+impl OneGraph {
+    fn trial(&self, contender: &Contender) -> Trial {
+        Trial::graph(contender, self.threads, self.metric, self.spec)
+    }
+}
+
+impl Contest for OneGraph {
+    fn plan(&self, contender: &Contender, _: &Samples, is_heat: bool) -> Vec<(Trial, usize)> {
+        vec![(self.trial(contender), if is_heat { 1 } else { 5 })]
+    }
+
+    fn cost(&self, contender: &Contender, samples: &Samples) -> Option<f64> {
+        let median = samples.quartiles(&self.trial(contender))?.median;
+        Some(if matches!(self.metric, Throughput { .. }) { median.recip() } else { median })
+    }
+
+    fn outcome(&self, contender: &Contender, samples: &Samples) -> Outcome {
+        outcome(samples, &self.trial(contender))
+    }
+}
+
+fn fib(options: &Options) -> Result<Findings> {
+    let entrants = options.contenders().filter(|contender| contender.fib.is_some());
+    let trial = |contender| Trial::fib(contender, options.threads.get(), 30);
+    compare(entrants.map(|contender| (contender, trial(contender))).collect(), 5, PATIENCE)
 }
 
 fn calls(options: &Options, owner: Owner, load: Load, peers: &[&str]) -> Result<Findings> {
@@ -185,11 +247,14 @@ fn compare(
     count: usize,
     patience: Duration,
 ) -> Result<Findings> {
-    let samples = sampling::collect(patience, |_| {
-        trials.iter().map(|(_, trial)| (trial.clone(), count)).collect()
-    })?;
-    let results = trials.iter().map(|(contender, trial)| {
-        (*contender, samples.quartiles(trial).map(Estimate::from).ok_or("not measured"))
-    });
+    let mut samples = Samples::default();
+    samples
+        .collect(patience, |_| trials.iter().map(|(_, trial)| (trial.clone(), count)).collect())?;
+    let results = trials.iter().map(|(contender, trial)| (*contender, outcome(&samples, trial)));
     Ok(Findings { results: results.collect(), round_trip: samples.round_trip() })
+}
+
+fn outcome(samples: &Samples, trial: &Trial) -> Outcome {
+    let why = if samples.is_declined(trial) { DECLINED } else { "not measured" };
+    samples.quartiles(trial).map(Estimate::from).ok_or(why)
 }

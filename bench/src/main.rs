@@ -2,6 +2,7 @@
 
 mod cases;
 mod contenders;
+mod heat;
 mod metg;
 mod probe;
 mod report;
@@ -23,7 +24,7 @@ use contenders::{CONTENDERS, Contender};
 
 /// Measures codelet beside its peers. A ratio above 1 means that codelet is better.
 #[derive(Parser)]
-#[command(name = "bench/run", bin_name = "bench/run")]
+#[command(name = "bench/run", bin_name = "bench/run", args_override_self = true)]
 struct Options {
     /// Run the cases whose ids start with one of these [default: all]
     #[arg(value_name = "ID-PREFIX")]

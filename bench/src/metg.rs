@@ -1,8 +1,9 @@
 //! Minimum effective task granularity: the shortest task at which efficiency is still 50%.
 
 use crate::contenders::{Contender, SERIAL};
-use crate::report::{Estimate, Findings, Outcome};
-use crate::sampling::{self, PATIENCE, Quartiles, Samples};
+use crate::heat::{self, Contest};
+use crate::report::{DECLINED, Estimate, Findings, Outcome};
+use crate::sampling::{Quartiles, Samples};
 use crate::trial::{Metric, Trial};
 use crate::workload::Spec;
 use crate::{Options, Result};
@@ -58,6 +59,9 @@ fn at_summit(curve: &[Point]) -> bool {
 }
 
 fn estimate(curve: &[Point]) -> Outcome {
+    if curve.iter().all(|point| point.efficiency(MEDIAN) < THRESHOLD) {
+        return Err("never reaches 50% efficiency");
+    }
     if !at_summit(curve) {
         return Err("never reaches 90% efficiency");
     }
@@ -91,38 +95,61 @@ fn trace(point: impl Fn(u32) -> Option<Point>) -> (Vec<Point>, Vec<(u32, usize)>
 
 /// Finds each contender's METG. `spec` gives the workload for a body of so many steps.
 pub fn measure(options: &Options, metric: Metric, spec: &dyn Fn(u32) -> Spec) -> Result<Findings> {
-    let contenders = || options.contenders().filter(|contender| contender.parallel);
-    let trials = |contender, steps| {
-        [(&SERIAL, Metric::Rerun), (contender, metric)]
-            .map(|(contender, metric)| Trial::graph(contender, options, metric, spec(steps)))
-    };
-    let cores = options.threads.get() as f64;
-    let trace = |contender, samples: &Samples| {
+    let entrants = options.contenders().filter(|contender| contender.parallel);
+    heat::hold(&Curves { options, metric, spec }, entrants.collect())
+}
+
+struct Curves<'a> {
+    options: &'a Options,
+    metric: Metric,
+    spec: &'a dyn Fn(u32) -> Spec,
+}
+
+impl Curves<'_> {
+    /// The serial loop's trial, and the contender's.
+    fn trials(&self, contender: &Contender, steps: u32) -> [Trial; 2] {
+        let (threads, spec) = (self.options.threads.get(), (self.spec)(steps));
+        [(&SERIAL, Metric::Rerun), (contender, self.metric)]
+            .map(|(contender, metric)| Trial::graph(contender, threads, metric, spec))
+    }
+
+    fn trace(&self, contender: &Contender, samples: &Samples) -> (Vec<Point>, Vec<(u32, usize)>) {
+        let cores = self.options.threads.get() as f64;
         trace(|steps| {
-            let [serial, wall] = trials(contender, steps).map(|trial| samples.quartiles(&trial));
+            let [serial, wall] =
+                self.trials(contender, steps).map(|trial| samples.quartiles(&trial));
             let Quartiles { low, median, high } = wall?;
             let granularity =
                 Quartiles { low: low * cores, median: median * cores, high: high * cores };
             Some(Point { steps, body: serial?.median, granularity })
         })
-    };
-    let samples = sampling::collect(PATIENCE, |samples| {
-        let mut plan = Vec::new();
-        for contender in contenders() {
-            for (steps, count) in trace(contender, samples).1 {
-                plan.extend(trials(contender, steps).map(|trial| (trial, count)));
-            }
+    }
+}
+
+impl Contest for Curves<'_> {
+    fn plan(&self, contender: &Contender, samples: &Samples, is_heat: bool) -> Vec<(Trial, usize)> {
+        let wanted = self.trace(contender, samples).1.into_iter().flat_map(|(steps, count)| {
+            self.trials(contender, steps).map(|trial| (trial, if is_heat { 1 } else { count }))
+        });
+        wanted.collect()
+    }
+
+    /// The first crossing, which one disturbed sample further up cannot move.
+    fn cost(&self, contender: &Contender, samples: &Samples) -> Option<f64> {
+        let (curve, _) = self.trace(contender, samples);
+        Some(curve.iter().find(|point| point.efficiency(MEDIAN) >= THRESHOLD)?.granularity.median)
+    }
+
+    fn outcome(&self, contender: &Contender, samples: &Samples) -> Outcome {
+        if samples.is_declined(&self.trials(contender, 1)[1]) {
+            return Err(DECLINED);
         }
-        plan
-    })?;
-    let results = contenders().map(|contender| {
-        let (curve, _) = trace(contender, &samples);
-        if options.verbose {
+        let (curve, _) = self.trace(contender, samples);
+        if self.options.verbose {
             print_curve(contender, &curve);
         }
-        (contender, estimate(&curve))
-    });
-    Ok(Findings { results: results.collect(), round_trip: samples.round_trip() })
+        estimate(&curve)
+    }
 }
 
 fn print_curve(contender: &Contender, curve: &[Point]) {
@@ -168,7 +195,7 @@ mod tests {
     #[test]
     fn a_curve_that_misses_a_threshold_has_no_figure() {
         assert_eq!(metg(&[0.25, 0.75, 0.875]), Err("never reaches 90% efficiency"));
-        assert_eq!(metg(&[0.25, 0.375]), Err("never reaches 90% efficiency"));
+        assert_eq!(metg(&[0.25, 0.375]), Err("never reaches 50% efficiency"));
         assert_eq!(metg(&[0.75, 1.0]), Err("above 50% efficiency even at the shortest body"));
     }
 

@@ -16,6 +16,8 @@ pub struct Estimate {
 /// A contender's figure, or why it has none.
 pub type Outcome = Result<Estimate, &'static str>;
 
+pub const DECLINED: &str = "cannot have that many workers";
+
 pub struct Findings {
     pub results: Vec<(&'static Contender, Outcome)>,
     pub round_trip: Option<RoundTrip>,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use crate::trial::Trial;
-use crate::workload::Workload;
+use crate::workload::{Digests, Spec, Workload};
 use crate::{Result, probe};
 
 /// How long a case tries for a full set of like samples before it settles for mixed ones.
@@ -48,11 +48,57 @@ struct Sample {
 #[derive(Default)]
 pub struct Samples {
     taken: HashMap<Trial, Vec<Sample>>,
+    /// The trials whose contenders cannot have that many workers.
+    declined: HashSet<Trial>,
+    digests: HashMap<Spec, Digests>,
     /// Only samples whose round trips are both like this one count. `None` admits all.
     reference: Option<f64>,
 }
 
 impl Samples {
+    /// Samples in rounds until each trial that `plan` names has as many samples as it asks for.
+    ///
+    /// A round takes one sample of each trial that is short at the present round trip. The plan is
+    /// asked again before each round, so it can follow what the samples show.
+    pub fn collect(
+        &mut self,
+        patience: Duration,
+        plan: impl Fn(&Self) -> Vec<(Trial, usize)>,
+    ) -> Result<()> {
+        let start = Instant::now();
+        let mut latest = probe::round_trip()?;
+        loop {
+            self.reference = (start.elapsed() < patience).then_some(latest);
+            let short = |(trial, count): &(Trial, usize)| {
+                !self.is_declined(trial) && self.like(trial).count() < *count
+            };
+            // A set merges repeats and shuffles the round, so nobody always follows the same rival.
+            let round: HashSet<_> =
+                plan(self).into_iter().filter(short).map(|(trial, _)| trial).collect();
+            if round.is_empty() {
+                return Ok(());
+            }
+            for spec in round.iter().filter_map(Trial::spec) {
+                self.digests.entry(spec).or_insert_with(|| Workload::new(spec).serial_digests());
+            }
+            latest = probe::round_trip()?;
+            for trial in round {
+                let value = trial.sample(trial.spec().map(|spec| self.digests[&spec]))?;
+                let round_trips = [latest, probe::round_trip()?];
+                latest = round_trips[1];
+                if let Some(value) = value {
+                    self.taken.entry(trial).or_default().push(Sample { value, round_trips });
+                } else {
+                    self.declined.insert(trial);
+                }
+            }
+        }
+    }
+
+    pub fn is_declined(&self, trial: &Trial) -> bool {
+        self.declined.contains(trial)
+    }
+
     pub fn quartiles(&self, trial: &Trial) -> Option<Quartiles> {
         Quartiles::of(self.like(trial).map(|sample| sample.value).collect())
     }
@@ -73,49 +119,11 @@ impl Samples {
     }
 }
 
-/// Samples in rounds until each trial that `plan` names has the number of samples that it asks for.
-///
-/// A round takes one sample of each trial that is short at the present round trip. The plan is
-/// asked again before each round, so it can follow what the samples show.
-pub fn collect(
-    patience: Duration,
-    plan: impl Fn(&Samples) -> Vec<(Trial, usize)>,
-) -> Result<Samples> {
-    let start = Instant::now();
-    let mut samples = Samples::default();
-    let mut digests = HashMap::new();
-    let mut latest = probe::round_trip()?;
-    loop {
-        samples.reference = (start.elapsed() < patience).then_some(latest);
-        let short = |(trial, count): &(Trial, usize)| samples.like(trial).count() < *count;
-        // A set merges repeats and shuffles the round, so that nobody always follows the same rival.
-        let round: HashSet<_> =
-            plan(&samples).into_iter().filter(short).map(|(trial, _)| trial).collect();
-        if round.is_empty() {
-            return Ok(samples);
-        }
-        for spec in round.iter().filter_map(Trial::spec) {
-            digests.entry(spec).or_insert_with(|| Workload::new(spec).serial_digests());
-        }
-        latest = probe::round_trip()?;
-        for trial in round {
-            let value = trial.sample(trial.spec().map(|spec| digests[&spec]))?;
-            let round_trips = [latest, probe::round_trip()?];
-            latest = round_trips[1];
-            samples.taken.entry(trial).or_default().push(Sample { value, round_trips });
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
-    use clap::Parser;
-
     use super::*;
-    use crate::Options;
     use crate::contenders::SERIAL;
     use crate::trial::Metric;
-    use crate::workload::Spec;
 
     #[test]
     fn quartiles_interpolate_between_ranks() {
@@ -126,12 +134,11 @@ mod tests {
 
     #[test]
     fn a_sample_counts_only_if_both_probes_are_like_the_reference() {
-        let options = Options::parse_from(["run"]);
-        let trial = Trial::graph(&SERIAL, &options, Metric::Rerun, Spec::Wavefront { side: 1 });
+        let trial = Trial::graph(&SERIAL, 2, Metric::Rerun, Spec::Wavefront { side: 1 });
         let taken = [(1.0, [100.0, 120.0]), (2.0, [120.0, 480.0]), (3.0, [480.0, 450.0])]
             .map(|(value, round_trips)| Sample { value, round_trips });
         let mut samples =
-            Samples { taken: [(trial.clone(), taken.into())].into(), reference: None };
+            Samples { taken: [(trial.clone(), taken.into())].into(), ..Samples::default() };
         let mut median_at = |reference| {
             samples.reference = reference;
             samples.quartiles(&trial).map(|quartiles| quartiles.median)

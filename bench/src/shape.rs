@@ -15,7 +15,7 @@ pub enum Pattern {
     Random,
 }
 
-/// A graph whose tasks are numbered row by row, which is a topological order.
+/// A graph whose tasks are numbered in a topological order.
 pub struct Shape {
     /// Where each task's predecessors start in `edges`, then the length of `edges`.
     offsets: Vec<u32>,
@@ -49,20 +49,27 @@ impl Shape {
         })
     }
 
-    /// A graph whose last `sinks` tasks have no successor. Repeated predecessors are merged.
     fn grid<const MOST: usize>(
         width: u32,
         rows: u32,
         sinks: u32,
         mut predecessors: impl FnMut(u32, u32) -> [Option<u32>; MOST],
     ) -> Self {
-        let tasks = width * rows;
+        Self::new(width * rows, sinks, |task| predecessors(task / width, task % width))
+    }
+
+    /// A graph whose last `sinks` tasks have no successor. Repeated predecessors are merged.
+    pub fn new<const MOST: usize>(
+        tasks: u32,
+        sinks: u32,
+        mut predecessors: impl FnMut(u32) -> [Option<u32>; MOST],
+    ) -> Self {
         // Growing would leave freed memory that a contender could use without being charged.
         let mut offsets = Vec::with_capacity(tasks as usize + 1);
         let mut edges = Vec::with_capacity(tasks as usize * MOST);
         offsets.push(0);
         for task in 0..tasks {
-            let mut found = predecessors(task / width, task % width);
+            let mut found = predecessors(task);
             found.sort_unstable();
             edges.extend(found.chunk_by(PartialEq::eq).filter_map(|repeats| repeats[0]));
             offsets.push(edges.len() as u32);

@@ -1,9 +1,11 @@
 //! Who is measured, and the one interface of those that run graphs.
 
+pub mod fib;
 #[allow(unsafe_code)]
 mod native;
 mod ours;
 pub mod ours_calls;
+mod ours_cholesky;
 mod rayon_counters;
 
 use std::env;
@@ -12,13 +14,27 @@ use std::path::{Path, PathBuf};
 use crate::Result;
 use crate::workload::Workload;
 
-/// A built graph. Calling it runs it, and dropping it frees it.
-pub type Graph<'a> = Box<dyn FnMut() -> Result<()> + 'a>;
+/// A built graph. Dropping it frees it.
+pub trait Graph {
+    fn run(&mut self) -> Result<()>;
+
+    /// A tile of a factorisation, if the graph holds them itself.
+    fn tile(&mut self, _index: usize) -> Option<&mut [f64]> {
+        None
+    }
+}
+
+impl<F: FnMut() -> Result<()>> Graph for F {
+    fn run(&mut self) -> Result<()> {
+        self()
+    }
+}
 
 /// A started pool of workers.
 pub trait Scheduler {
     /// Builds a graph that calls `run_task` for each task of the workload's shape.
-    fn build<'a>(&'a self, workload: &'a Workload) -> Graph<'a>;
+    /// Memory safety rests on its keeping to the shape's edges.
+    fn build<'a>(&'a self, workload: &'a Workload) -> Box<dyn Graph + 'a>;
 }
 
 /// A measurement. The contender calls it, because some are fastest when driven from a worker.
@@ -38,20 +54,26 @@ pub struct Contender {
     pub role: Role,
     /// `None` for a peer of the call cases, which is the program of that name in `peers/calls/`.
     pub start: Option<Start>,
+    /// `None` if it sits out the recursive case.
+    pub fib: Option<fib::Start>,
     /// False if it has no METG, as when it keeps a graph on one thread.
     pub parallel: bool,
 }
 
-/// Starts so many workers and calls the session once.
+/// Starts so many workers and calls the session once, unless it cannot have so many.
 type Start = fn(usize, Session) -> Result<()>;
 
 impl Contender {
     const fn scheduler(name: &'static str, role: Role, start: Start) -> Self {
-        Self { name, role, start: Some(start), parallel: true }
+        Self { name, role, start: Some(start), fib: None, parallel: true }
     }
 
     const fn program(name: &'static str, role: Role) -> Self {
-        Self { name, role, start: None, parallel: false }
+        Self { name, role, start: None, fib: None, parallel: false }
+    }
+
+    const fn with_fib(self, start: fib::Start) -> Self {
+        Self { fib: Some(start), ..self }
     }
 
     const fn on_one_thread(self) -> Self {
@@ -60,8 +82,8 @@ impl Contender {
 }
 
 pub const CONTENDERS: &[Contender] = &[
-    Contender::scheduler("codelet", Role::Ours, ours::start),
-    Contender::scheduler("rayon", Role::Custom, rayon_counters::start),
+    Contender::scheduler("codelet", Role::Ours, ours::start).with_fib(fib::start_ours),
+    Contender::scheduler("rayon", Role::Custom, rayon_counters::start).with_fib(fib::start_rayon),
     Contender::scheduler("taskflow", Role::Library, |threads, session| {
         native::start("taskflow", "taskflow", threads, session)
     }),
@@ -75,6 +97,18 @@ pub const CONTENDERS: &[Contender] = &[
         native::start("onetbb", "onetbb_lightweight", threads, session)
     })
     .on_one_thread(),
+    Contender::scheduler("openmp-gcc", Role::Library, |threads, session| {
+        native::start("openmp-gcc", "openmp_by_tile", threads, session)
+    }),
+    Contender::scheduler("openmp-llvm", Role::Library, |threads, session| {
+        native::start("openmp-llvm", "openmp_by_task", threads, session)
+    }),
+    Contender::scheduler("openmp-counters", Role::Custom, |threads, session| {
+        native::start("openmp-llvm", "openmp_counters", threads, session)
+    }),
+    Contender::scheduler("starpu", Role::Library, |threads, session| {
+        native::start("starpu", "starpu", threads, session)
+    }),
     Contender::program("crossbeam", Role::Library),
     Contender::program("kanal", Role::Library),
     Contender::program("actix", Role::Library),
@@ -103,7 +137,7 @@ pub fn named(name: &str) -> Option<&'static Contender> {
 struct Serial;
 
 impl Scheduler for Serial {
-    fn build<'a>(&'a self, workload: &'a Workload) -> Graph<'a> {
+    fn build<'a>(&'a self, workload: &'a Workload) -> Box<dyn Graph + 'a> {
         Box::new(|| {
             workload.run_serially();
             Ok(())

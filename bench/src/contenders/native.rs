@@ -2,11 +2,13 @@
 
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
+use std::ptr;
 
 use libloading::Library;
 
 use super::{Graph, Scheduler, Session, built};
 use crate::Result;
+use crate::workload::cholesky::Uses;
 use crate::workload::{Workload, run_task};
 
 #[repr(C)]
@@ -14,6 +16,7 @@ struct Job<'a> {
     tasks: u32,
     offsets: *const u32,
     edges: *const u32,
+    tiles: *const Uses,
     body: extern "C" fn(&Workload, u32),
     workload: &'a Workload,
 }
@@ -34,13 +37,13 @@ struct NativeSession<'a, 'b> {
 
 type Entry = unsafe extern "C" fn(threads: usize, session: *mut NativeSession);
 
-/// Calls the contender `entry` of `peers/{source}.cpp`.
-pub fn start(source: &str, entry: &str, threads: usize, mut session: Session) -> Result<()> {
+/// Calls the contender `entry` of `{library}.so`.
+pub fn start(library: &str, entry: &str, threads: usize, mut session: Session) -> Result<()> {
     extern "C" fn measure(session: &mut Session, scheduler: &NativeScheduler) {
         session(scheduler);
     }
 
-    let path = built(source)?.with_extension("so");
+    let path = built(library)?.with_extension("so");
     // SAFETY: the library is built from `peers/`, and its initialisers need nothing of us. It is
     // never unloaded, because its workers may outlive the call.
     let library = ManuallyDrop::new(unsafe { Library::new(path) }?);
@@ -54,23 +57,20 @@ pub fn start(source: &str, entry: &str, threads: usize, mut session: Session) ->
 }
 
 impl Scheduler for NativeScheduler {
-    fn build<'a>(&'a self, workload: &'a Workload) -> Graph<'a> {
+    fn build<'a>(&'a self, workload: &'a Workload) -> Box<dyn Graph + 'a> {
         let (offsets, edges) = workload.shape.arrays();
         let job = Box::into_raw(Box::new(Job {
             tasks: workload.shape.tasks().end,
             offsets: offsets.as_ptr(),
             edges: edges.as_ptr(),
+            tiles: workload.cholesky().map_or(ptr::null(), |cholesky| cholesky.uses.as_ptr()),
             body: run_task,
             workload,
         }));
         // SAFETY: the pool lives as long as `self`, the arrays as long as `workload`, and the job
         // until the graph is freed.
         let handle = unsafe { (self.build)(self.pool, job) };
-        let mut graph = NativeGraph { scheduler: self, handle, job };
-        Box::new(move || {
-            graph.run();
-            Ok(())
-        })
+        Box::new(NativeGraph { scheduler: self, handle, job })
     }
 }
 
@@ -81,10 +81,11 @@ struct NativeGraph<'a> {
     job: *mut Job<'a>,
 }
 
-impl NativeGraph<'_> {
-    fn run(&mut self) {
+impl Graph for NativeGraph<'_> {
+    fn run(&mut self) -> Result<()> {
         // SAFETY: this scheduler built the handle, and only `drop` frees it.
-        unsafe { (self.scheduler.run)(self.handle) }
+        unsafe { (self.scheduler.run)(self.handle) };
+        Ok(())
     }
 }
 

@@ -18,7 +18,7 @@ pub fn start(threads: usize, session: Session) -> Result<()> {
 struct CurrentPool;
 
 impl Scheduler for CurrentPool {
-    fn build<'a>(&'a self, workload: &'a Workload) -> Graph<'a> {
+    fn build<'a>(&'a self, workload: &'a Workload) -> Box<dyn Graph + 'a> {
         let graph = CountedGraph::new(workload);
         Box::new(move || {
             rayon::scope(|scope| graph.sources.iter().for_each(|&task| graph.spawn(scope, task)));

@@ -3,6 +3,11 @@
 //! Every output depends on a salt that alternates between runs, and flows into a sink. So a task
 //! that is skipped or runs early leaves or reads a value of the other salt, and the sinks show it.
 //! Checking reads only them, which leaves the other outputs in the caches that the run put them in.
+//! A factorisation works in place, so its tiles are all written before a run and all read after it.
+
+#[allow(unsafe_code)]
+pub mod cholesky;
+mod skewed;
 
 use std::cell::Cell;
 use std::hint::black_box;
@@ -11,6 +16,9 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use serde::{Deserialize, Serialize};
 
+use self::cholesky::Cholesky;
+use self::skewed::Skewed;
+use crate::contenders::Graph;
 use crate::shape::{Pattern, Shape};
 
 const SALTS: [u32; 2] = [0x9E37_79B9, 0x85EB_CA6B];
@@ -25,6 +33,10 @@ pub enum Spec {
     Rows { pattern: Pattern, width: u32, rows: u32, steps: u32 },
     /// Tasks that do only what the check needs.
     Wavefront { side: u32 },
+    /// A stencil in which a few tasks take far more than `steps`.
+    Skewed { width: u32, rows: u32, steps: u32 },
+    /// A factorisation of a matrix of so many rows, which is a whole number of tiles.
+    Cholesky { order: u32 },
 }
 
 /// Aligned so that no scheduler's writes land in a cache line that every task reads.
@@ -38,6 +50,8 @@ pub struct Workload {
 enum Kernel {
     MultiplyAdd(MultiplyAdd),
     Empty(Empty),
+    Skewed(Skewed),
+    Cholesky(Cholesky),
 }
 
 /// The task body. It is never inlined, so that every contender runs the same machine code.
@@ -47,6 +61,8 @@ pub extern "C" fn run_task(workload: &Workload, task: u32) {
     match &workload.kernel {
         Kernel::MultiplyAdd(kernel) => kernel.run(task as usize, seed),
         Kernel::Empty(kernel) => kernel.run(task as usize, seed),
+        Kernel::Skewed(kernel) => kernel.run(task as usize, seed),
+        Kernel::Cholesky(kernel) => kernel.run(task as usize),
     }
 }
 
@@ -60,8 +76,24 @@ impl Workload {
             Spec::Wavefront { side } => {
                 (Kernel::Empty(Empty::new(side as usize)), Shape::wavefront(side))
             }
+            Spec::Skewed { width, rows, steps } => {
+                let shape = Shape::rows(Pattern::Stencil, width, rows);
+                (Kernel::Skewed(Skewed::new(&shape, steps)), shape)
+            }
+            Spec::Cholesky { order } => {
+                let kernel = Cholesky::new(order / cholesky::SIDE);
+                let shape = kernel.shape();
+                (Kernel::Cholesky(kernel), shape)
+            }
         };
         Self { shape, salt: AtomicU32::new(0), kernel }
+    }
+
+    pub fn cholesky(&self) -> Option<&Cholesky> {
+        match &self.kernel {
+            Kernel::Cholesky(kernel) => Some(kernel),
+            _ => None,
+        }
     }
 
     pub fn run_serially(&self) {
@@ -69,7 +101,7 @@ impl Workload {
     }
 
     pub fn serial_digests(&self) -> Digests {
-        std::array::from_fn(|run| self.salted(run, || self.run_serially()).1)
+        std::array::from_fn(|run| self.salted(run, &mut || Ok(()), |_| self.run_serially()).1)
     }
 
     /// Calls `execute` as run number `run`, and gives its result if it left the right outputs.
@@ -78,21 +110,43 @@ impl Workload {
         &self,
         run: usize,
         expected: &Digests,
-        execute: impl FnOnce() -> T,
+        graph: &mut dyn Graph,
+        execute: impl FnOnce(&mut dyn Graph) -> T,
     ) -> Option<T> {
-        let (result, digest) = self.salted(run, execute);
+        let (result, digest) = self.salted(run, graph, execute);
         (digest == expected[run % SALTS.len()]).then_some(result)
     }
 
-    fn salted<T>(&self, run: usize, execute: impl FnOnce() -> T) -> (T, u64) {
-        self.salt.store(SALTS[run % SALTS.len()], Relaxed);
-        let result = execute();
-        let outputs = self.shape.sinks().map(|task| match &self.kernel {
-            Kernel::MultiplyAdd(kernel) => kernel.outputs[task as usize].0.load(Relaxed),
-            Kernel::Empty(kernel) => kernel.outputs[task as usize].load(Relaxed).into(),
-        });
-        (result, outputs.fold(0, |digest, output| digest.wrapping_mul(31).wrapping_add(output)))
+    fn salted<T>(
+        &self,
+        run: usize,
+        graph: &mut dyn Graph,
+        execute: impl FnOnce(&mut dyn Graph) -> T,
+    ) -> (T, u64) {
+        let salt = SALTS[run % SALTS.len()];
+        self.salt.store(salt, Relaxed);
+        match &self.kernel {
+            Kernel::MultiplyAdd(_) | Kernel::Empty(_) => {}
+            Kernel::Skewed(kernel) => kernel.draw(run),
+            Kernel::Cholesky(kernel) => kernel.fill(graph, salt),
+        }
+        let result = execute(graph);
+        let sinks = self.shape.sinks().map(|task| task as usize);
+        let digest = match &self.kernel {
+            Kernel::MultiplyAdd(kernel) | Kernel::Skewed(Skewed { short: kernel, .. }) => {
+                sinks.map(|task| kernel.outputs[task].0.load(Relaxed)).fold(0, mix)
+            }
+            Kernel::Empty(kernel) => {
+                sinks.map(|task| kernel.outputs[task].load(Relaxed).into()).fold(0, mix)
+            }
+            Kernel::Cholesky(kernel) => kernel.digest(graph),
+        };
+        (result, digest)
     }
+}
+
+fn mix(digest: u64, output: u64) -> u64 {
+    digest.wrapping_mul(31).wrapping_add(output)
 }
 
 /// An output with a cache line to itself, so that no schedule suffers false sharing.
@@ -173,30 +227,36 @@ impl Empty {
 mod tests {
     use super::*;
 
-    const SPECS: [Spec; 2] = [
+    const SPECS: [Spec; 4] = [
         Spec::Rows { pattern: Pattern::Random, width: 4, rows: 16, steps: 1 },
         Spec::Wavefront { side: 8 },
+        Spec::Skewed { width: 4, rows: 4, steps: 1 },
+        Spec::Cholesky { order: 3 * cholesky::SIDE },
     ];
 
     /// Whether running `order` passes the check, after correct runs with both salts.
     fn passes(spec: Spec, order: impl IntoIterator<Item = u32>) -> bool {
         let workload = Workload::new(spec);
         let expected = workload.serial_digests();
-        let execute = || order.into_iter().for_each(|task| run_task(&workload, task));
-        workload.checked(SALTS.len(), &expected, execute).is_some()
+        let execute =
+            |_: &mut dyn Graph| order.into_iter().for_each(|task| run_task(&workload, task));
+        workload.checked(SALTS.len(), &expected, &mut || Ok(()), execute).is_some()
     }
 
     #[test]
     fn another_topological_order_passes() {
         assert!(passes(SPECS[0], (0..64).map(|task| task ^ 3)));
         assert!(passes(SPECS[1], (0..64).map(|task| task % 8 * 8 + task / 8)));
+        assert!(passes(SPECS[2], (0..16).map(|task| task ^ 3)));
+        assert!(passes(SPECS[3], [0, 2, 5, 1, 4, 3, 6, 7, 8, 9]));
     }
 
     #[test]
     fn skipping_any_task_fails() {
         for spec in SPECS {
-            for skipped in 0..64 {
-                assert!(!passes(spec, (0..64).filter(|&task| task != skipped)), "{skipped}");
+            let tasks = Workload::new(spec).shape.tasks();
+            for skipped in tasks.clone() {
+                assert!(!passes(spec, tasks.clone().filter(|&task| task != skipped)), "{skipped}");
             }
         }
     }
