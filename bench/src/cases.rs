@@ -171,7 +171,7 @@ fn memory(options: &Options) -> Result<Findings> {
     let trial = |contender| Trial::graph(contender, options.threads.get(), Memory, WAVEFRONT);
     let trials = schedulers(options).map(|contender| (contender, trial(contender)));
     // Memory does not depend on the distance between the CPUs, and hardly varies.
-    Ok(Findings { round_trip: None, ..compare(trials.collect(), 3, Duration::ZERO)? })
+    Ok(Findings { round_trip: None, ..compare(trials.collect(), 2, Duration::ZERO)? })
 }
 
 fn skewed(options: &Options) -> Result<Findings> {
