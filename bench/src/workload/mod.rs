@@ -47,6 +47,8 @@ pub struct Workload {
     kernel: Kernel,
 }
 
+/// With a plain tag, which the shortest bodies need not decode.
+#[repr(u8)]
 enum Kernel {
     MultiplyAdd(MultiplyAdd),
     Empty(Empty),
