@@ -160,13 +160,15 @@ impl<'a, M: Memory + ?Sized, D: Doorbell> Unit<'a, M, D> {
             None => Some(task.rows(entry, entry.place)),
         };
         for (index, entry) in task.entries() {
+            let Some(rows) = place(index, entry) else { continue };
+            let is_elsewhere = local.is_none() && entry.source != entry.place;
             // SAFETY: the rows are in the window or in local memory, and are this task's to write.
-            match (entry.mode, place(index, entry)) {
-                (Mode::Sum | Mode::Scratch, Some(rows)) => unsafe { rows.clear() },
-                (Mode::Write, Some(rows)) if local.is_none() && entry.source != entry.place => unsafe {
-                    task.rows(entry, entry.source).copy_to(rows);
-                },
-                _ => {}
+            unsafe {
+                match entry.mode {
+                    Mode::Sum | Mode::Scratch => rows.clear(),
+                    Mode::Write if is_elsewhere => task.rows(entry, entry.source).copy_to(rows),
+                    _ => {}
+                }
             }
         }
         let lender = |index| {

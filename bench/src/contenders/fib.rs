@@ -1,10 +1,6 @@
 //! Fibonacci numbers by plain recursion, with a task for every call and no cut-off.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-
-use codelet::{Graph, Image, Universe};
+use codelet::{Frame, Later, Universe};
 
 use crate::Result;
 
@@ -17,31 +13,32 @@ pub fn serial(n: u32) -> u64 {
 }
 
 pub fn start_ours(threads: usize, measure: Measure) -> Result<f64> {
-    let universe = Universe::start(&Image::EMPTY, format!("threads:{threads}").parse()?)?;
+    let universe = Universe::start(&IMAGE, format!("threads:{threads}").parse()?)?;
     measure(&|n| ours(&universe, n))
 }
 
 fn ours(universe: &Universe, n: u32) -> Result<u64> {
-    /// Adds the tasks that add `fib(n)` to `total`.
-    fn expand(graph: &mut Graph, n: u32, total: &Arc<AtomicU64>) {
-        if n < 2 {
-            total.fetch_add(n.into(), Relaxed);
-            return;
-        }
-        let (sum, total) = (Arc::new(AtomicU64::new(0)), total.clone());
-        let calls = [n - 1, n - 2].map(|n| {
-            let sum = sum.clone();
-            graph.procedure(move |inner| expand(inner, n, &sum))
-        });
-        let add = graph.add(move || _ = total.fetch_add(sum.load(Relaxed), Relaxed));
-        calls.into_iter().for_each(|call| graph.edge(call, add));
-    }
-
-    let (mut graph, result) = (universe.graph(), Arc::default());
-    expand(&mut graph, n, &result);
+    let mut graph = universe.graph();
+    let result = graph.add(fib::task(n));
     graph.run()?;
-    Ok(result.load(Relaxed))
+    Ok(graph.value(result))
 }
+
+#[codelet::kernel]
+fn fib(n: u32, frame: &mut Frame) -> Later<u64> {
+    if n < 2 {
+        return u64::from(n).into();
+    }
+    let (a, b) = (frame.spawn(fib::task(n - 1)), frame.spawn(fib::task(n - 2)));
+    frame.spawn(add::task(a, b))
+}
+
+#[codelet::kernel]
+fn add(a: u64, b: u64) -> u64 {
+    a + b
+}
+
+codelet::image!(fib, add);
 
 pub fn start_rayon(threads: usize, measure: Measure) -> Result<f64> {
     // Driven from a worker, which saves two wake-ups a run.

@@ -126,10 +126,10 @@ impl Cargo {
     ) {
         let (area, depot) = (item.area, &self.lot.depot);
         residence.gather(area, depot.place, |piece, from, source| match &item.made {
-            // SAFETY: no task writes the piece while this one's ticket is out, which it is until
-            // the cargo has arrived. The pieces do not overlap.
             Some(replica) => {
-                transfers.push(unsafe { Transfer::new(from, source, replica.clone(), piece) })
+                // SAFETY: no task writes the piece while this one's ticket is out, which it is
+                // until the cargo has arrived. The pieces do not overlap.
+                transfers.push(unsafe { Transfer::new(from, source, replica.clone(), piece) });
             }
             None => {
                 // SAFETY: as above, and the body is this job's own.

@@ -462,8 +462,8 @@ impl<'a> Service<'a> {
             &ticket,
             if is_alone { sent } else { sent.max(clock::now().saturating_sub(spent)) },
         );
-        // SAFETY: the unit has answered, and this is the job's ticket.
         let outcome = match is_done {
+            // SAFETY: the unit has answered, and this is the job's ticket.
             true => unsafe { cargo.commit(&ticket, shelf) },
             false => Err(String::from_utf8_lossy(&message).into_owned()),
         };

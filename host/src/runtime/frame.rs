@@ -200,9 +200,11 @@ impl Frame {
     }
 }
 
+type Shard = Mutex<HashMap<FrameId, Arc<Frame>>>;
+
 /// The frames that are open, by id.
 pub struct Frames {
-    shards: [CachePadded<Mutex<HashMap<FrameId, Arc<Frame>>>>; 16],
+    shards: [CachePadded<Shard>; 16],
     next: CachePadded<AtomicU32>,
 }
 
@@ -222,7 +224,7 @@ impl Frames {
         }
     }
 
-    fn shard(&self, id: FrameId) -> &Mutex<HashMap<FrameId, Arc<Frame>>> {
+    fn shard(&self, id: FrameId) -> &Shard {
         &self.shards[id as usize % self.shards.len()]
     }
 

@@ -188,7 +188,10 @@ impl Runtime {
         let caller = workers.next().expect("the caller has a seat");
         let first_plane = HostPlane::First(runtime.clone(), first_plane);
         let seats = Seats {
-            planes: [first_plane].into_iter().chain(workers.map(HostPlane::Worker)).collect(),
+            planes: [first_plane]
+                .into_iter()
+                .chain(workers.map(Box::new).map(HostPlane::Worker))
+                .collect(),
             arrays: (threads..).zip(bells).map(|(index, bell)| (seat(index), bell)).collect(),
         };
         Ok((runtime, caller, seats))

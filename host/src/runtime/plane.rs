@@ -15,7 +15,7 @@ pub enum HostPlane {
     /// Serves the first plane's calls. Its tasks are run by whichever thread runs the graph, and an
     /// object must stay on one.
     First(Arc<Runtime>, Parker),
-    Worker(Worker),
+    Worker(Box<Worker>),
 }
 
 impl HostPlane {

@@ -169,7 +169,10 @@ impl Worker {
         let (is_resumable, is_blocking) =
             ticket.rules().map_or((false, false), |rules| (rules.is_resumable, rules.is_blocking));
         if ticket.is_void() {
-            return if is_resumable { self.run(ticket) } else { () };
+            if is_resumable {
+                self.run(ticket);
+            }
+            return;
         }
         if !self.seat.take_permits(ticket) {
             return;
