@@ -326,7 +326,8 @@ impl Instance {
 
     /// Its share of `0..len`. The shares are in order, and differ in length by one at most.
     pub fn range(self, len: usize) -> Range<usize> {
-        let edge = |index: u64| (len as u128 * u128::from(index) / u128::from(self.count)) as usize;
+        let (each, extra) = (len as u64 / self.count, len as u64 % self.count);
+        let edge = |index: u64| (index * each + index.min(extra)) as usize;
         edge(self.index)..edge(self.index + 1)
     }
 

@@ -152,7 +152,7 @@ impl<const N: usize> ReadyQueue for heapless::BinaryHeap<Ready, heapless::binary
 /// One manager's share of an open frame.
 #[derive(Debug)]
 pub struct Ledger<'a> {
-    /// All the frame's clusters.
+    /// All the frame's clusters. The last is its exit.
     pub clusters: &'a [Cluster],
     /// The counters of those whose home this is.
     pub counters: &'a mut [Counter],
@@ -238,7 +238,9 @@ where
             let turn = u64::from(lateness) << 48
                 | u64::from(!ledger.depth) << 16
                 | u64::from(cluster.rank);
-            self.queue(terms.reach, Ready { turn, id });
+            // An exit goes before everything, since it frees its frame.
+            let is_exit = id.cluster as usize + 1 == ledger.clusters.len();
+            self.queue(terms.reach, Ready { turn: if is_exit { 0 } else { turn }, id });
         }
     }
 

@@ -5,7 +5,7 @@
 //! stack go on to spawn. When the outermost returns, its manager opens one frame for those tasks.
 //! So fine recursion costs little more than calls, nothing waits, and the stack stays shallow.
 
-use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU16, Ordering::Relaxed};
 use core::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -42,28 +42,30 @@ pub enum Step {
 
 /// What this processor has seen of a kernel's speed, from the runs that its manager started.
 #[derive(Debug, Default)]
-pub struct Pace(AtomicU8);
+pub struct Pace(AtomicU16);
 
 impl Pace {
     /// It has never been spawned, so it is not timed.
-    const UNSPAWNED: u8 = 0;
-    /// A higher count falls by one with each quick run.
-    const QUICK: u8 = 1;
-    const UNPROVEN: u8 = 2;
-    const SLOW: u8 = 17;
+    const UNSPAWNED: u16 = 0;
+    /// A higher count falls with each quick run: by `PROOF` if that left nothing to the manager,
+    /// and else by one, since the slow part may be in what it spawned.
+    const QUICK: u16 = 1;
+    const PROOF: u16 = 64;
+    const UNPROVEN: u16 = Self::QUICK + Self::PROOF;
+    const SLOW: u16 = Self::QUICK + 16 * Self::PROOF;
 
     /// That of a kernel that has not run.
     pub const fn new() -> Self {
-        Self(AtomicU8::new(Self::UNSPAWNED))
+        Self(AtomicU16::new(Self::UNSPAWNED))
     }
 
     #[inline(always)]
-    fn get(&self) -> u8 {
+    fn get(&self) -> u16 {
         // Only a hint: a lost update changes the schedule, and never a result.
         self.0.load(Relaxed)
     }
 
-    fn set(&self, count: u8) {
+    fn set(&self, count: u16) {
         if self.get() != count {
             self.0.store(count, Relaxed);
         }
@@ -202,8 +204,9 @@ impl<'a> Frame<'a> {
         (kernel.service)(values, loans, self)?;
         if self.is_slow || self.has_been_slow(self.now(), self.stint - self.fuel) {
             pace.set(Pace::SLOW);
-        } else if self.spawned == 0 {
-            pace.set(Pace::QUICK.max(pace.get().saturating_sub(1)));
+        } else {
+            let credit = if self.spawned == 0 { Pace::PROOF } else { 1 };
+            pace.set(Pace::QUICK.max(pace.get().saturating_sub(credit)));
         }
         Ok(())
     }

@@ -346,10 +346,18 @@ impl<'env> Tasks<'env> {
     #[inline]
     fn has_conflict(&self, uses: &[Word]) -> bool {
         let loans = || uses.iter().copied().filter(|word| word.mode().is_lent());
-        let writes = || loans().filter(|word| word.mode().writes());
-        if self.store.parts().len() == 0 && writes().nth(8).is_none() {
-            return writes()
-                .any(|one| loans().filter(|other| other.part() == one.part()).count() > 1);
+        if uses.len() <= 8 {
+            let clash = |one: Word, other: Word| {
+                let [one, other] = [one, other].map(|word| self.store.extent(word));
+                one.0 == other.0 && one.1.meet(other.1).is_some()
+            };
+            return loans().enumerate().any(|(index, one)| {
+                let may_clash = |other: &Word| {
+                    let are_apart = matches!((one.part(), other.part()), (Err(one), Err(other)) if one != other);
+                    !are_apart && (one.mode().writes() || other.mode().writes())
+                };
+                loans().take(index).filter(may_clash).any(|other| clash(one, other))
+            });
         }
         // A sweep down and then across, which compares only those that are level with each other.
         let mut loans: Vec<_> =

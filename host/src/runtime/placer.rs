@@ -205,6 +205,6 @@ impl Placer for Placing<'_, '_> {
             true => (dealt, Reach::THREADS),
             false => (dealt, Reach::ANYWHERE),
         };
-        (home, Terms { reach, priority: i8::MAX.into() })
+        (home, Terms { reach, priority: 0 })
     }
 }
