@@ -14,6 +14,11 @@ SECTIONS
   .text : { *(.text .text.*) } > RAM
   .rodata : ALIGN(16) { *(.srodata .srodata.*) *(.rodata .rodata.*) } > RAM
 
+  /* A log names a format string by the low 16 bits of its address, and keeps 0 for itself. defmt.x
+     would put the strings at 0, out of the reach of code at 0x8000_0000. */
+  .defmt.strings : ALIGN(0x10000) { . += 1; *(.defmt.*) } > RAM
+  ASSERT(SIZEOF(.defmt.strings) < 0xfffe, "the firmware has too many log messages")
+
   /* QEMU writes hundreds of times more slowly to a page that also holds code. */
   .data : ALIGN(4096) { *(.sdata .sdata.*) *(.data .data.*) } > RAM
 

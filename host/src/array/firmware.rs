@@ -1,5 +1,6 @@
 //! Getting what an array runs. For a board that is a file, or a build of the current project.
 
+mod strings;
 mod workshop;
 
 use std::ffi::OsString;
@@ -48,7 +49,7 @@ impl Program {
         if !is_riscv64_elf(&elf) {
             return Err(refusal(&"it is not an ELF file for 64-bit RISC-V"));
         }
-        let logs = Table::parse(&elf).map_err(|cause| refusal(&cause))?;
+        let logs = strings::read(&elf).map_err(|cause| refusal(&cause))?;
         Ok(Self { elf, logs })
     }
 }
@@ -72,9 +73,9 @@ fn build(kind: &Kind, board: &Board, project: Project) -> Result<PathBuf, Error>
     build.arg("--message-format=json-render-diagnostics");
     build.arg(if io::stderr().is_terminal() { "--color=always" } else { "--color=never" });
     // This wins over the flags for the host, which may be in the environment or in any config.
-    build.env("CARGO_ENCODED_RUSTFLAGS", board.rustflags.join("\x1f"));
-    // An emulator pays dearly for each call that is not inlined. The code model rules out LTO.
-    build.env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1");
+    build.env("CARGO_ENCODED_RUSTFLAGS", "");
+    // An emulator pays dearly for each call that is not inlined.
+    build.env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1").env("CARGO_PROFILE_RELEASE_LTO", "fat");
     build.env("DEFMT_LOG", Level::least().name());
     let messages = announcing_if_slow(kind, || output(kind, &mut build));
     let messages =

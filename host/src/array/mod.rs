@@ -42,7 +42,6 @@ pub struct Kind {
 struct Board {
     memory: MemoryMap,
     target: &'static str,
-    rustflags: &'static [&'static str],
     emulator: &'static str,
     /// The command that installs the emulator.
     install: &'static str,
@@ -56,8 +55,6 @@ pub static KINDS: [Kind; 2] = [
         board: Some(Board {
             memory: codelet_linker::QEMU_RISCV64,
             target: "riscv64gc-unknown-none-elf",
-            // defmt's strings are linked at address 0, which is out of reach of code at 0x8000_0000.
-            rustflags: &["-Ccode-model=large"],
             emulator: "qemu-system-riscv64",
             install: "apt-get install qemu-system-misc",
         }),
