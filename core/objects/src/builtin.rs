@@ -68,7 +68,7 @@ builtins! {
 
     /// Fails unless the object is there.
     Ready(target, () => (), _ => 0) -> () {
-        crate::sys::in_runtime(|| Ok(target.objects.get(*target.address).map(drop)?))
+        crate::sys::in_runtime(|| Ok(target.objects.check(*target.address)?))
     }
 
     /// Only makes the owner look round.

@@ -53,8 +53,8 @@ impl Roster {
 
 /// The function table, in the host's order.
 pub struct Table {
-    /// Each fingerprint and its index, sorted.
-    indices: Vec<(u64, u32)>,
+    /// Each fingerprint and its index, in the first free place from its low bits. Most are free.
+    indices: Vec<Option<(u64, u32)>>,
     /// `None` for a kernel, and for what this image lacks.
     pub services: Vec<Option<&'static Serve>>,
 }
@@ -69,15 +69,28 @@ impl Table {
             Service::Method(service) => (service as &dyn core::any::Any).downcast_ref(),
             Service::Kernel(_) => None,
         };
-        let mut indices: Vec<_> = all().zip(0..).collect();
-        indices.sort_unstable();
-        Self { indices, services: all().map(service).collect() }
+        let indices = alloc::vec![None; (2 * all().count()).next_power_of_two()];
+        let mut table = Self { indices, services: all().map(service).collect() };
+        for (fingerprint, index) in all().zip(0..) {
+            let place = table.place_of(fingerprint);
+            table.indices[place] = Some((fingerprint, index));
+        }
+        table
     }
 
-    #[inline]
+    #[inline(always)]
+    fn place_of(&self, fingerprint: u64) -> usize {
+        let mask = self.indices.len() - 1;
+        let mut place = fingerprint as usize & mask;
+        while self.indices[place].is_some_and(|(other, _)| other != fingerprint) {
+            place = (place + 1) & mask;
+        }
+        place
+    }
+
+    #[inline(always)]
     pub fn find(&self, function: &Function) -> Option<u32> {
-        let found = self.indices.binary_search_by_key(&function.fingerprint, |entry| entry.0);
-        Some(self.indices[found.ok()?].1)
+        Some(self.indices[self.place_of(function.fingerprint)]?.1)
     }
 
     pub fn index_of(&self, function: &Function) -> Result<u32, CallError> {
@@ -176,6 +189,7 @@ impl Directory {
         &self.0.roster
     }
 
+    #[inline]
     pub(crate) fn table(&self) -> &Table {
         &self.0.table
     }

@@ -14,6 +14,7 @@ use alloc::vec::Vec;
 use core::mem::needs_drop;
 
 use codelet_core::buffer::Plain;
+use postcard::Serializer;
 use postcard::ser_flavors::Flavor;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -119,24 +120,34 @@ fn append(bytes: &mut Bytes, value: &impl Serialize) -> Result<(), CallError> {
     })
 }
 
-/// Writes a byte at a time, since a call of `memcpy` costs more than the few that a number has.
-struct Bytewise<'a> {
-    room: &'a mut [u8],
+/// Writes whole words. A call of `memcpy` costs more than the few bytes that a number has, and a
+/// CPU that reads bytes back as a word first waits for all its earlier stores.
+struct Wordwise<'a> {
+    room: &'a mut [u32],
     used: usize,
+    /// The word that the last byte went into.
+    last: u32,
 }
 
-impl Flavor for Bytewise<'_> {
-    type Output = usize;
+impl Flavor for Wordwise<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn try_extend(&mut self, data: &[u8]) -> postcard::Result<()> {
+        data.iter().try_for_each(|&byte| self.try_push(byte))
+    }
 
     #[inline(always)]
     fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        *self.room.get_mut(self.used).ok_or(postcard::Error::SerializeBufferFull)? = byte;
+        let (word, shift) = (self.used / 4, self.used % 4 * 8);
+        self.last = self.last & ((1 << shift) - 1) | u32::from(byte) << shift;
+        *self.room.get_mut(word).ok_or(postcard::Error::SerializeBufferFull)? = self.last.to_le();
         self.used += 1;
         Ok(())
     }
 
-    fn finalize(self) -> postcard::Result<usize> {
-        Ok(self.used)
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
     }
 }
 
@@ -147,7 +158,10 @@ pub fn encode_small<T: Serialize>(value: &T, small: &mut Small) -> bool {
     !needs_drop::<T>()
         && small.fill(
             #[inline(always)]
-            |room| postcard::serialize_with_flavor(value, Bytewise { room, used: 0 }).ok(),
+            |room| {
+                let mut serializer = Serializer { output: Wordwise { room, used: 0, last: 0 } };
+                value.serialize(&mut serializer).ok().map(|()| serializer.output.used)
+            },
         )
 }
 
@@ -160,7 +174,7 @@ pub fn encode<T: Serialize>(
 ) -> Result<(Body, Vec<Arc<Proxy>>), CallError> {
     let mut small = Small::default();
     if extra.is_none() && encode_small(value, &mut small) {
-        return Ok((small.into_body(), Vec::new()));
+        return Ok((small.to_body(), Vec::new()));
     }
     let mut extra = extra.unwrap_or_default();
     let baggage = Baggage { directory: directory(), handles: Vec::new() };

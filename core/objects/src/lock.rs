@@ -13,6 +13,8 @@
 //!
 //! Only one thread is ever the favourite, so `is_inside` has one writer.
 
+use core::sync::atomic::compiler_fence;
+
 use crate::sys;
 use crate::sys::sync::{AtomicBool, AtomicUsize, Ordering, UnsafeCell};
 
@@ -31,68 +33,77 @@ pub struct Lock<T> {
     value: UnsafeCell<T>,
 }
 
-// SAFETY: `with` gives the value to one thread at a time.
+// SAFETY: a guard gives the value to one thread at a time.
 unsafe impl<T: Send> Sync for Lock<T> {}
 
-struct Unlock<'a>(&'a AtomicBool);
-
-impl Drop for Unlock<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        // Release: pairs with each Acquire below.
-        self.0.store(false, Ordering::Release);
-    }
+/// A turn of the lock.
+pub struct Guard<'a, T> {
+    lock: &'a Lock<T>,
+    /// What to clear at the end.
+    flag: &'a AtomicBool,
 }
 
-impl<T> Lock<T> {
-    /// Calls `access` with the lock held. It must not take this lock again.
+impl<T> Guard<'_, T> {
     #[inline(always)]
-    pub fn with<R>(&self, access: impl FnOnce(&mut T) -> R) -> R {
-        let _unlock = self.enter();
+    pub fn with<R>(&mut self, access: impl FnOnce(&mut T) -> R) -> R {
         // SAFETY: `enter` has shut out everyone else, and refuses to be re-entered.
-        self.value.with_mut(
+        self.lock.value.with_mut(
             #[inline(always)]
             |value| access(unsafe { &mut *value }),
         )
     }
+}
 
+impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
-    fn enter(&self) -> Unlock<'_> {
-        let token = sys::bias_token();
-        if token == Some(self.favourite.load(Ordering::Relaxed)) {
+    fn drop(&mut self) {
+        // Release: pairs with each Acquire below.
+        self.flag.store(false, Ordering::Release);
+    }
+}
+
+impl<T> Lock<T> {
+    /// Takes the lock, which this thread must not hold.
+    #[inline(always)]
+    pub fn enter(&self) -> Guard<'_, T> {
+        if sys::has_bias_token(self.favourite.load(Ordering::Relaxed)) {
             assert!(!self.is_inside.load(Ordering::Relaxed), "the lock is not re-entrant");
             self.is_inside.store(true, Ordering::Relaxed);
-            let inside = Unlock(&self.is_inside);
-            sys::light_fence();
+            let inside = Guard { lock: self, flag: &self.is_inside };
+            // A thread has a token only where the heavy fence is enough, or in a model.
+            if cfg!(loom) {
+                sys::light_fence()
+            } else {
+                compiler_fence(Ordering::SeqCst)
+            }
             // Only this thread sets it, when it holds the lock and so has seen all others' work.
             if self.is_biased.load(Ordering::Relaxed) {
                 return inside;
             }
-            drop(inside);
         }
-        self.enter_slowly(token)
+        self.enter_slowly(true)
     }
 
     #[inline(never)]
-    fn enter_slowly(&self, token: Option<usize>) -> Unlock<'_> {
+    fn enter_slowly(&self, may_earn_bias: bool) -> Guard<'_, T> {
         let mut tries = 0_u32;
-        // Acquire: pairs with `Unlock`.
+        // Acquire: pairs with `Guard::drop`.
         let take =
             || self.is_held.compare_exchange(false, true, Ordering::Acquire, Ordering::Relaxed);
         while self.is_held.load(Ordering::Relaxed) || take().is_err() {
             tries = tries.saturating_add(1);
             if tries > 100 || cfg!(loom) { sys::relax() } else { core::hint::spin_loop() }
         }
-        let held = Unlock(&self.is_held);
+        let held = Guard { lock: self, flag: &self.is_held };
         if self.is_biased.load(Ordering::Relaxed) {
             self.is_biased.store(false, Ordering::Relaxed);
             sys::heavy_fence(false);
-            // Acquire: pairs with `Unlock`.
+            // Acquire: pairs with `Guard::drop`.
             while self.is_inside.load(Ordering::Acquire) {
                 sys::relax();
             }
         }
-        let token = token.unwrap_or(0);
+        let token = sys::bias_token().filter(|_| may_earn_bias).unwrap_or(0);
         let turns = self.streak.with_mut(|streak| {
             // SAFETY: the ordinary lock is held.
             let (last, turns) = unsafe { &mut *streak };
@@ -112,7 +123,7 @@ impl<T> Lock<T> {
     /// # Safety
     /// No other thread is entering the lock.
     pub unsafe fn forget_favourite(&self) {
-        let _held = self.enter_slowly(None);
+        let _held = self.enter_slowly(false);
         self.favourite.store(0, Ordering::Relaxed);
     }
 }

@@ -39,9 +39,22 @@ impl Head {
     pub const DEFERRED: u32 = 1 << 29;
     /// The reply that follows a `DEFERRED`.
     pub const LATE: u32 = 1 << 28;
-    /// The caller has several calls in flight, so more are likely to follow at once.
-    pub const STREAMING: u32 = 1 << 27;
-    pub const FUNCTION: u32 = (1 << 24) - 1;
+    /// Any of these bits says that the caller has several calls in flight, so that more are likely
+    /// to follow at once. Together they say how many, in fours.
+    pub const STREAMING: u32 = 0xff << 20;
+    pub const FUNCTION: u32 = (1 << 20) - 1;
+
+    /// The bits that say that so many calls are in flight.
+    #[inline]
+    pub fn streaming(in_flight: u32) -> u32 {
+        (in_flight / 4).min(0xff) << 20
+    }
+
+    /// About how many calls were in flight, or 0 if they were few.
+    #[inline]
+    pub fn depth(self) -> u32 {
+        (self.code & Self::STREAMING) >> 18
+    }
 
     #[inline]
     pub fn has(self, flag: u32) -> bool {

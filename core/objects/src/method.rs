@@ -11,7 +11,7 @@ use crate::encoding::{self, Baggage, Slices, Value};
 use crate::handle::Proxy;
 use crate::link::Small;
 use crate::message::Body;
-use crate::{CallError, Fault, Target};
+use crate::{CallError, Directory, Fault, Target, sys};
 
 /// A type whose `impl` is marked with `#[codelet::object]`.
 #[diagnostic::on_unimplemented(note = "mark its `impl` with `#[codelet::object]`")]
@@ -50,40 +50,74 @@ pub trait Method: Operation<Arguments: Value> {
     fn receive(wire: Self::Wire) -> Result<Self::Output, CallError>;
 }
 
-/// The service function of a far call. It leaves the result in the slot, or else returns it.
-pub struct Serve(
-    pub(crate) fn(&mut Target<'_>, &Slices<'_>, Option<&mut Baggage>, &mut Small) -> Served,
-);
+/// The service function of a far call. It has the C convention, so that a guard calls it directly.
+pub struct Serve(pub(crate) extern "C" fn(&mut FarCall<'_>));
+
+/// A far call, as its service function sees it.
+pub(crate) struct FarCall<'a> {
+    pub target: Target<'a>,
+    pub slices: Slices<'a>,
+    pub baggage: Option<&'a mut Baggage>,
+    pub reply: &'a mut Small,
+    /// `None` if the result is in `reply`.
+    pub other: &'a mut Option<Result<Box<Answer>, Fault>>,
+}
 
 /// A far reply's body, and the handles in it.
 pub type Answer = (Body, Vec<Arc<Proxy>>);
-
-pub type Served = Result<Option<Box<Answer>>, Fault>;
 
 /// The service function of `M`.
 pub const fn serve<M: Method<Wire = <M as Operation>::Output>>() -> Serve
 where
     M::Output: Value,
 {
-    Serve(|target, &slices, baggage, small| {
-        let directory = &target.plane.directory;
-        let directory = || Some(directory.clone());
-        let mut values = slices;
+    extern "C" fn service<M: Method<Output: Value>>(call: &mut FarCall<'_>) {
+        // Decoding and encoding are users' code too.
+        let served = sys::catch(
+            #[inline(always)]
+            || call.run::<M>(),
+        );
+        let served = served.unwrap_or_else(|cause| {
+            Err(CallError::invalid(format_args!("encoding {cause}")).into())
+        });
+        if let Some(other) = served.transpose() {
+            *call.other = Some(other);
+        }
+    }
+    Serve(service::<M>)
+}
+
+impl FarCall<'_> {
+    #[inline(always)]
+    fn run<M: Method<Output: Value>>(&mut self) -> Result<Option<Box<Answer>>, Fault> {
+        let directory = &self.target.plane.directory;
+        let mut values = self.slices;
         for _ in 0..M::SLICES {
             values.bytes().ok_or_else(CallError::malformed)?;
         }
-        let mut own = Baggage::default();
-        if needs_drop::<M::Arguments>() && baggage.is_none() {
-            own.directory = directory();
-        }
-        let arguments = encoding::decode(values.rest, baggage.or(Some(&mut own)))?;
-        let output = target.invoke::<M>(arguments, slices)?;
-        if encoding::encode_small(&output, small) {
+        let arguments = match self.baggage.as_deref_mut() {
+            None if needs_drop::<M::Arguments>() => {
+                let own = &mut Baggage { directory: Some(directory.clone()), handles: Vec::new() };
+                encoding::decode(values.rest, Some(own))
+            }
+            baggage => encoding::decode(values.rest, baggage),
+        };
+        let output = self.target.invoke::<M>(arguments?, self.slices)?;
+        if encoding::encode_small(&output, self.reply) {
             return Ok(None);
         }
+        Self::answer(M::NAME, &output, directory).map(Some)
+    }
+
+    #[inline(never)]
+    fn answer(
+        name: &str,
+        output: &impl Value,
+        directory: &Directory,
+    ) -> Result<Box<Answer>, Fault> {
         let lost = |error| {
-            CallError::invalid(format_args!("`{}` ran, but its result is lost: {error}", M::NAME))
+            CallError::invalid(format_args!("`{name}` ran, but its result is lost: {error}"))
         };
-        Ok(Some(Box::new(encoding::encode(&output, None, directory).map_err(lost)?)))
-    })
+        Ok(Box::new(encoding::encode(output, None, || Some(directory.clone())).map_err(lost)?))
+    }
 }

@@ -60,20 +60,32 @@ impl<R> Pending<R> {
     /// Waits for the result. A method or a task cannot wait, and gets an error at once.
     #[inline(always)]
     pub fn wait(self) -> Result<R, CallError> {
-        // A few microseconds, which is long enough for a short call not to see the clock.
-        const TRIES: usize = 200;
-        let result = match self.0.unpack() {
-            Either::Claim(claim) if !sys::is_plane() => {
-                claim.take_plain_or(TRIES, |claim| Self::claimed(claim).wait_to_end())
-            }
-            either => Self(Packed::new(either)).wait_to_end(),
-        };
+        let result = self.take_plain_or(Self::wait_to_end);
         result.map_err(|error| *error)
+    }
+
+    #[inline(always)]
+    fn take_plain_or(self, otherwise: impl FnOnce(Self) -> Result<R, Fault>) -> Result<R, Fault> {
+        let rest = match self.0.unpack() {
+            Either::Claim(claim) if !sys::is_plane() => match claim.take_plain() {
+                Ok(result) => return result,
+                Err(claim) => Self::claimed(claim),
+            },
+            either => Self(Packed::new(either)),
+        };
+        otherwise(rest)
     }
 
     #[inline(never)]
     fn wait_to_end(mut self) -> Result<R, Fault> {
-        Ok(self.wait_for(None)?)
+        if !sys::is_plane() {
+            self.with(|either| {
+                if let Either::Claim(claim) = either {
+                    claim.spin();
+                }
+            });
+        }
+        self.take_plain_or(|mut pending| Ok(pending.wait_for(None)?))
     }
 
     fn with<T>(&mut self, access: impl FnOnce(&mut Either<R, Other<R>>) -> T) -> T {

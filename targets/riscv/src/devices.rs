@@ -47,8 +47,8 @@ pub fn now() -> Duration {
 
 pub fn hart_id() -> usize {
     let id;
-    // SAFETY: reads a constant register.
-    unsafe { asm!("csrr {}, mhartid", out(reg) id, options(nomem, nostack, pure)) };
+    // SAFETY: reads a register that only the start-up code writes.
+    unsafe { asm!("mv {}, tp", out(reg) id, options(nomem, nostack, pure)) };
     id
 }
 

@@ -4,7 +4,7 @@
 //! frames are left where they are for good, as a thread's are that never wakes, and the loop goes
 //! on. So no destructor is skipped over memory that is then reused.
 
-use core::arch::global_asm;
+use core::arch::asm;
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use codelet_core::window::MAX_UNITS;
@@ -14,82 +14,83 @@ use crate::devices::hart_id;
 /// The stack that is kept for the plane's loop.
 const LOOP_STACK: usize = 256 << 10;
 
-/// Each entry is used by its own hart alone: the loop's stack pointer while users' code runs, and
-/// where that code's stack starts.
-static RETURNS: [AtomicUsize; MAX_UNITS] = [const { AtomicUsize::new(0) }; MAX_UNITS];
-static BASES: [AtomicUsize; MAX_UNITS] = [const { AtomicUsize::new(0) }; MAX_UNITS];
-
-global_asm!(
-    r#"
-    .option push
-    .option arch, +d
-    .macro registers integer, float
-    \integer ra, 192(sp)
-    .irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11
-    \integer s\n, 8 * \n(sp)
-    \float fs\n, 96 + 8 * \n(sp)
-    .endr
-    .endm
-
-    .section .text.guard, "ax"
-    .global codelet_enter, codelet_leave
-codelet_enter:
-    addi sp, sp, -208
-    registers sd, fsd
-    sd sp, (a3)
-    mv s0, sp
-    mv sp, a2
-    jalr a1
-    mv a0, s0
-    li sp, 0
-codelet_leave:
-    mv t0, sp
-    mv sp, a0
-    mv a0, t0
-    registers ld, fld
-    addi sp, sp, 208
-    ret
-    .option pop
-    "#
-);
-
-unsafe extern "C" {
-    /// Saves the caller's registers, stores its stack pointer in `saved`, and calls `body(data)` on
-    /// the stack at `base`. Returns 0, or the stack pointer at which `codelet_leave` was called.
-    fn codelet_enter(
-        data: *mut (),
-        body: unsafe extern "C" fn(*mut ()),
-        base: usize,
-        saved: *mut usize,
-    ) -> usize;
-    /// Returns from the `codelet_enter` that stored `saved`.
-    fn codelet_leave(saved: usize) -> !;
+/// Each is used by its own hart alone.
+struct Guard {
+    /// The loop's stack pointer while users' code runs, and otherwise 0.
+    saved: AtomicUsize,
+    /// Where that code's stack starts, once it has run.
+    base: AtomicUsize,
 }
 
-/// Runs `body`, and returns whether it came back. Calls must not nest.
+static GUARDS: [Guard; MAX_UNITS] =
+    [const { Guard { saved: AtomicUsize::new(0), base: AtomicUsize::new(0) } }; MAX_UNITS];
+
+/// Calls `body(data)`, and returns whether it came back. Calls must not nest.
+///
+/// It saves only the registers that Rust cannot be told are lost. LTO inlines it, so a loop of
+/// calls saves the rest once.
+///
+/// # Safety
+/// That call is safe.
 #[unsafe(no_mangle)]
-fn codelet_guard(mut body: &mut dyn FnMut()) -> bool {
-    unsafe extern "C" fn call(body: *mut ()) {
-        // SAFETY: this is the pointer made below, whose target outlives the call.
-        unsafe { (*body.cast::<&mut dyn FnMut()>())() }
+unsafe fn codelet_guard(body: unsafe extern "C" fn(*mut ()), data: *mut ()) -> bool {
+    let Guard { saved, base } = &GUARDS[hart_id()];
+    if saved.load(Relaxed) != 0 || base.load(Relaxed) == 0 {
+        begin();
     }
-    let (saved, base, data) = (&RETURNS[hart_id()], &BASES[hart_id()], &raw mut body);
-    assert_eq!(saved.load(Relaxed), 0);
-    if base.load(Relaxed) == 0 {
-        base.store((data.addr() - LOOP_STACK) & !15, Relaxed);
+    let has_returned: usize;
+    // SAFETY: the caller's, and nothing lives on this hart's stack below the base. Either way of
+    // coming to the label restores sp, s0 and s1, and every other register is declared lost.
+    unsafe {
+        asm!(
+            "addi sp, sp, -32",
+            "sd s0, 0(sp)",
+            "sd s1, 8(sp)",
+            "lla t0, 2f",
+            "sd t0, 16(sp)",
+            "sd sp, (a2)",
+            "mv s0, sp",
+            "mv sp, a3",
+            "jalr a1",
+            "mv sp, s0",
+            "li a0, 1",
+            "2: ld s0, 0(sp)",
+            "ld s1, 8(sp)",
+            "addi sp, sp, 32",
+            inout("a0") data => has_returned,
+            in("a1") body,
+            in("a2") saved.as_ptr(),
+            in("a3") base.load(Relaxed),
+            out("s2") _, out("s3") _, out("s4") _, out("s5") _, out("s6") _, out("s7") _,
+            out("s8") _, out("s9") _, out("s10") _, out("s11") _,
+            out("fs0") _, out("fs1") _, out("fs2") _, out("fs3") _, out("fs4") _, out("fs5") _,
+            out("fs6") _, out("fs7") _, out("fs8") _, out("fs9") _, out("fs10") _, out("fs11") _,
+            clobber_abi("C"),
+        );
     }
-    // SAFETY: nothing lives on this hart's stack below the base.
-    let abandoned = unsafe { codelet_enter(data.cast(), call, base.load(Relaxed), saved.as_ptr()) };
     saved.store(0, Relaxed);
-    if abandoned != 0 {
-        base.store(abandoned, Relaxed);
-    }
-    abandoned == 0
+    has_returned != 0
+}
+
+/// Sets this hart's base, on its first call.
+#[cold]
+fn begin() {
+    let Guard { saved, base } = &GUARDS[hart_id()];
+    assert_eq!(saved.load(Relaxed), 0, "guards do not nest");
+    base.store(stack_pointer() - LOOP_STACK, Relaxed);
+}
+
+#[inline(always)]
+fn stack_pointer() -> usize {
+    let sp;
+    // SAFETY: reads a register.
+    unsafe { asm!("mv {}, sp", out(reg) sp, options(nomem)) };
+    sp
 }
 
 /// Whether this hart is in users' code that can be abandoned: it holds none of the runtime's locks.
 pub fn can_abandon() -> bool {
-    RETURNS[hart_id()].load(Relaxed) != 0
+    GUARDS[hart_id()].saved.load(Relaxed) != 0
         && !crate::heap::codelet_local().is_in_runtime()
         && !crate::log::is_open()
 }
@@ -97,7 +98,18 @@ pub fn can_abandon() -> bool {
 /// Leaves users' code for good, if that can be done.
 pub fn abandon() {
     if can_abandon() {
-        // SAFETY: a `codelet_enter` on this hart stored that, and has not returned.
-        unsafe { codelet_leave(RETURNS[hart_id()].load(Relaxed)) }
+        let Guard { saved, base } = &GUARDS[hart_id()];
+        base.store(stack_pointer(), Relaxed);
+        // SAFETY: a `codelet_guard` on this hart saved that, with its label, and has not returned.
+        unsafe {
+            asm!(
+                "mv sp, a0",
+                "ld t0, 16(sp)",
+                "li a0, 0",
+                "jr t0",
+                in("a0") saved.load(Relaxed),
+                options(noreturn),
+            );
+        }
     }
 }

@@ -16,6 +16,7 @@ _start:
 
     .section .text.start, "ax"
 .Lstart:
+    csrr tp, mhartid            # QEMU leaves its translated code at each read of a CSR
     call .Lfind_stack
     la t0, .Ltrap
     csrw mtvec, t0

@@ -14,7 +14,9 @@ use codelet_core::memory::{Memory, words_for};
 use codelet_core::package::{Endpoint, WORDS};
 use codelet_core::ring::{Receiver, Sender};
 
-use super::{Channel, Charter, Lane, Reach, Slot};
+use super::small::Trimmed;
+use super::{Channel, Charter, Lane, Reach, Slot, Small};
+use crate::owner::Client;
 use crate::sys::{
     self,
     sync::{AtomicU32, Ordering, fence},
@@ -141,6 +143,14 @@ impl<W: Deref<Target: Mapped>, D: Doorbell> MailLane<W, D> {
         &self.board.bells.memory
     }
 
+    #[inline(always)]
+    fn send_through(&self, view: &(impl Memory + ?Sized), slot: &Slot, is_streaming: bool) -> bool {
+        if is_streaming {
+            self.outbox.prepare(view);
+        }
+        self.outbox.send(view, *slot).is_ok()
+    }
+
     #[inline(never)]
     fn ring(&self) {
         let Some(peers) = self.peers.clone() else {
@@ -159,10 +169,21 @@ where
 {
     #[inline(always)]
     fn send(&self, slot: &Slot, is_streaming: bool) -> bool {
-        if is_streaming {
-            self.outbox.prepare(self.memory());
+        self.send_through(self.memory(), slot, is_streaming)
+    }
+
+    #[inline(always)]
+    fn post(&self, small: &Small, is_streaming: bool) -> bool {
+        let is_sent = self.send_through(&Trimmed(self.memory()), &small.slot, is_streaming);
+        if is_sent {
+            self.notify();
         }
-        self.outbox.send(self.memory(), *slot).is_ok()
+        is_sent
+    }
+
+    #[inline(always)]
+    fn fetch(&self, small: &mut Small) -> bool {
+        self.inbox.receive_into(&Trimmed(self.memory()), &mut small.slot)
     }
 
     fn has_room(&self) -> bool {
@@ -173,6 +194,7 @@ where
         self.inbox.receive_into(self.memory(), slot)
     }
 
+    #[inline(always)]
     fn has_mail(&self) -> bool {
         self.inbox.has_message(self.memory())
     }
@@ -185,7 +207,8 @@ where
         } else {
             fence(Ordering::SeqCst)
         }
-        if self.memory().observe(self.other + POLLING) == 0 {
+        self.memory().invalidate(self.other + POLLING, 1);
+        if self.memory().load(self.other + POLLING, Ordering::Relaxed) == 0 {
             self.ring();
         }
     }
@@ -221,5 +244,9 @@ where
         // SAFETY: the bytes lie within the window, which this lane keeps. The host is trusted to
         // leave what it lends alone.
         Some(unsafe { core::slice::from_raw_parts(base.add(at).cast().as_ptr(), size) })
+    }
+
+    fn into_client(self: Box<Self>) -> Box<dyn Client> {
+        crate::owner::client_on(self)
     }
 }

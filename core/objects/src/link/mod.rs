@@ -15,8 +15,10 @@ pub use channel::{Channel, Charter};
 use codelet_core::package::WORDS;
 pub use guest::Guest;
 pub use mail::{Mapped, Switchboard};
-pub(crate) use small::Small;
+pub use small::Small;
 pub(crate) use stream::{Received, Stream};
+
+use crate::owner::Client;
 
 /// What one slot of a ring holds.
 pub type Slot = [u32; WORDS];
@@ -36,10 +38,10 @@ pub trait Lane: Send {
     fn has_mail(&self) -> bool;
     /// Has the other end look at what has been sent and received so far.
     fn notify(&self);
-    /// `send` and then `notify`, in one dynamic call.
-    fn post(&self, slot: &Slot, is_streaming: bool) -> bool {
-        self.send(slot, is_streaming).then(|| self.notify()).is_some()
-    }
+    /// `send` and then `notify`, for a message's first slot. It copies little more than is used.
+    fn post(&self, small: &Small, is_streaming: bool) -> bool;
+    /// `receive`, for a message's first slot. It copies little more than is used.
+    fn fetch(&self, small: &mut Small) -> bool;
     /// Says whether this end will look again without being told. It starts as not. After it says
     /// that it will not, it must look once more.
     fn set_polling(&self, is_polling: bool);
@@ -47,4 +49,6 @@ pub trait Lane: Send {
     fn reach(&self) -> Reach;
     /// Bytes that the other end has lent until their call is answered.
     fn borrow(&self, place: u32, size: usize) -> Option<&[u8]>;
+    /// Makes this an owner's end, whose loop is compiled for this kind of lane.
+    fn into_client(self: Box<Self>) -> Box<dyn Client>;
 }

@@ -26,8 +26,8 @@ pub enum Received {
     Other(Message),
 }
 
-pub struct Stream {
-    pub lane: Box<dyn Lane>,
+pub struct Stream<L: ?Sized> {
+    pub lane: Box<L>,
     /// What did not fit yet.
     backlog: VecDeque<Message>,
     /// How much of the first of those has gone, if its first slot has.
@@ -39,8 +39,8 @@ pub struct Stream {
     spare: Option<Box<Extra>>,
 }
 
-impl Stream {
-    pub fn new(lane: Box<dyn Lane>) -> Self {
+impl<L: Lane + ?Sized> Stream<L> {
+    pub fn new(lane: Box<L>) -> Self {
         Self { lane, backlog: VecDeque::new(), sent: None, arriving: None, due: 0, spare: None }
     }
 
@@ -60,13 +60,20 @@ impl Stream {
         self.flush();
     }
 
-    /// Sends a message whose body is all in `small`.
+    /// Sends a message whose body is all in `small`, and returns whether it has gone at once.
     #[inline(always)]
-    pub fn send_small(&mut self, head: Head, small: &mut Small) {
+    pub fn send_small(&mut self, head: Head, small: &mut Small) -> bool {
         small.set_head(head);
-        if self.is_backed_up() || !self.lane.post(&small.slot, head.has(Head::STREAMING)) {
-            self.send(Message { head, body: core::mem::take(small).into_body() });
+        let is_sent = !self.is_backed_up() && self.lane.post(small, head.has(Head::STREAMING));
+        if !is_sent {
+            self.send_later(small);
         }
+        is_sent
+    }
+
+    #[cold]
+    fn send_later(&mut self, small: &Small) {
+        self.send(Message { head: small.head(), body: small.to_body() });
     }
 
     /// Sends as much of the backlog as fits, and returns whether any did.
@@ -82,6 +89,7 @@ impl Stream {
         has_sent
     }
 
+    #[inline(never)]
     fn send_slot(&mut self) -> bool {
         let Some(message) = self.backlog.front() else { return false };
         let bytes = message.body.bytes();
@@ -90,7 +98,7 @@ impl Stream {
             None => {
                 small.set_head(message.head);
                 small.fill(|room| {
-                    fill(room, bytes);
+                    fill(room.as_mut_bytes(), bytes);
                     Some(bytes.len())
                 });
                 small.bytes().len()
@@ -117,7 +125,7 @@ impl Stream {
                 Received::Nothing => return None,
                 Received::Plain if accept(&small) => {}
                 Received::Plain => {
-                    return Some(Message { head: small.head(), body: small.into_body() });
+                    return Some(Message { head: small.head(), body: small.to_body() });
                 }
                 Received::Other(message) => return Some(message),
             }
@@ -130,7 +138,7 @@ impl Stream {
         const UNUSUAL: u32 = Head::FAILED | Head::HANDLES | Head::DEFERRED | Head::LATE;
         let message = if self.arriving.is_some() {
             self.receive_rest(false)
-        } else if !self.lane.receive(&mut small.slot) {
+        } else if !self.lane.fetch(small) {
             return Received::Nothing;
         } else if small.size() <= SMALL && !small.head().has(UNUSUAL) && self.due == 0 {
             return Received::Plain;
@@ -141,7 +149,7 @@ impl Stream {
     }
 
     #[inline(never)]
-    fn receive_unusual(&mut self, small: &mut Small) -> Option<Message> {
+    fn receive_unusual(&mut self, small: &Small) -> Option<Message> {
         let head = small.head();
         self.due = self.due.saturating_add(head.has(Head::DEFERRED).into());
         if self.due > 0 {
@@ -149,7 +157,7 @@ impl Stream {
             self.lane.notify();
         }
         match small.size() {
-            ..=SMALL => Some(Message { head, body: core::mem::take(small).into_body() }),
+            ..=SMALL => Some(Message { head, body: small.to_body() }),
             size => self.receive_large(head, size, small.bytes()),
         }
     }
@@ -165,6 +173,7 @@ impl Stream {
         self.receive_rest(true)
     }
 
+    #[inline(never)]
     fn receive_rest(&mut self, mut has_read: bool) -> Option<Message> {
         let (message, missing) = self.arriving.as_mut()?;
         let mut slot = Slot::default();

@@ -12,81 +12,125 @@ use crate::builtin::Nudge;
 use crate::encoding::{self, Baggage, Slices};
 use crate::link::{Lane, Received, Small, Stream};
 use crate::message::{Body, Head, Message};
-use crate::method::{Answer, Served};
+use crate::method::{Answer, FarCall};
 use crate::route::{Aim, Gate};
 use crate::{CallError, Plane, sys};
 
-pub struct Client {
-    pub stream: Stream,
+/// How often an owner looks for the next call of the client that it has just answered. That is
+/// about one round trip, and far quicker than going round the plane's loop.
+const PATIENCE: u32 = if cfg!(loom) { 0 } else { 64 };
+
+/// An owner's end of a lane, of any kind.
+pub trait Client {
+    fn has_mail(&self) -> bool;
+    fn set_polling(&self, is_polling: bool);
+    /// Serves some of the calls that have come, and returns the last one's depth, or 0 if more are
+    /// waiting. A client that `is_regular` is given a moment to call again.
+    fn serve(&mut self, objects: &mut Objects, plane: &Plane, site: &Site, is_regular: bool)
+    -> u32;
+    /// Sends the replies whose handles have become safe to pass on.
+    fn send_deferred(&mut self);
+}
+
+pub fn client_on(lane: Box<impl Lane + 'static>) -> Box<dyn Client> {
+    Box::new(ClientOn { stream: Stream::new(lane), deferred: Vec::new() })
+}
+
+struct ClientOn<L> {
+    stream: Stream<L>,
     /// Replies that wait for their handles. Their credit has gone back, or two owners that return
     /// each other's handles could each wait for the other's.
     deferred: Vec<(Message, Arc<Gate>)>,
 }
 
-impl Client {
-    pub fn new(lane: Box<dyn Lane>) -> Self {
-        Self { stream: Stream::new(lane), deferred: Vec::new() }
+impl<L: Lane> Client for ClientOn<L> {
+    fn has_mail(&self) -> bool {
+        self.stream.has_mail()
     }
 
-    /// Serves some of the calls that have come, and returns whether they are streaming.
-    #[inline(always)]
-    pub fn serve(&mut self, objects: &mut Objects, plane: &Plane, site: &Site) -> bool {
-        let mut is_streaming = false;
+    fn set_polling(&self, is_polling: bool) {
+        self.stream.lane.set_polling(is_polling);
+    }
+
+    fn serve(
+        &mut self,
+        objects: &mut Objects,
+        plane: &Plane,
+        site: &Site,
+        is_regular: bool,
+    ) -> u32 {
+        let mut depth = 0;
         self.stream.flush();
         let (mut small, mut reply) = (Small::default(), Small::default());
         for _ in 0..BATCH {
-            let (mut head, call) = match self.stream.receive_into(&mut small) {
-                Received::Nothing => break,
-                Received::Plain => (small.head(), None),
-                Received::Other(call) => (call.head, Some(call)),
+            let head = match self.stream.receive_into(&mut small) {
+                Received::Plain => {
+                    let call = (small.head(), small.bytes(), None);
+                    self.answer((objects, plane, site), call, &mut reply);
+                    small.head()
+                }
+                Received::Other(call) => self.answer_other((objects, plane, site), call),
+                Received::Nothing => return depth,
             };
-            is_streaming = head.has(Head::STREAMING);
-            let (function, address) = (head.code & Head::FUNCTION, &mut head.object);
-            let served = objects.guard(
-                #[inline(always)]
-                |objects| {
-                    let target = &mut Target { objects, address, plane, site };
-                    let Some(call) = &call else {
-                        return self.run(function, target, small.bytes(), None, &mut reply);
-                    };
-                    let (bytes, mut baggage) = encoding::open(call, Some(plane.directory.clone()))?;
-                    self.run(function, target, bytes, Some(&mut baggage), &mut reply)
-                },
-            );
-            if let Some(call) = call {
-                self.stream.recycle(call.body);
-            }
-            head.code &= Head::STREAMING;
-            match served {
-                Ok(None) => self.stream.send_small(head, &mut reply),
-                Ok(Some(answer)) => self.reply(head, *answer, plane),
-                Err(error) => self.fail(head, &error),
+            depth = head.depth();
+            if is_regular && depth == 0 {
+                (0..PATIENCE).any(|_| self.stream.lane.has_mail());
             }
         }
-        if !self.deferred.is_empty() {
-            self.send_deferred();
-        }
-        is_streaming
+        0
     }
 
+    fn send_deferred(&mut self) {
+        if !self.deferred.is_empty() {
+            self.send_open();
+        }
+    }
+}
+
+/// The owner, as a call needs it.
+type Home<'a> = (&'a mut Objects, &'a Plane, &'a Site);
+
+impl<L: Lane> ClientOn<L> {
     #[inline(always)]
-    fn run(
-        &self,
-        function: u32,
-        target: &mut Target<'_>,
-        bytes: &[u8],
-        baggage: Option<&mut Baggage>,
+    fn answer(
+        &mut self,
+        (objects, plane, site): Home<'_>,
+        (mut head, bytes, baggage): (Head, &[u8], Option<&mut Baggage>),
         reply: &mut Small,
-    ) -> Served {
-        let service = target.plane.directory.table().services.get(function as usize);
-        let service = service.copied().flatten().ok_or_else(CallError::malformed)?;
-        // Decoding and encoding are users' code too.
-        let served = sys::catch(|| {
-            service.0(target, &Slices::far(bytes, &*self.stream.lane), baggage, reply)
-        });
-        served.unwrap_or_else(|cause| {
-            Err(CallError::invalid(format_args!("encoding {cause}")).into())
-        })
+    ) {
+        let service = plane.directory.table().services.get((head.code & Head::FUNCTION) as usize);
+        head.code &= Head::STREAMING;
+        let Some(Some(service)) = service else { return self.fail(head, &CallError::malformed()) };
+        let mut other = None;
+        let mut call = FarCall {
+            target: Target { objects, address: &mut head.object, plane, site },
+            slices: Slices::far(bytes, &*self.stream.lane),
+            baggage,
+            reply,
+            other: &mut other,
+        };
+        if let Err(cause) = sys::guard_fn(service.0, &mut call) {
+            objects.abandon(&cause);
+            other = Some(Err(cause));
+        }
+        match other {
+            None => _ = self.stream.send_small(head, reply),
+            Some(Ok(answer)) => self.reply(head, *answer, plane),
+            Some(Err(error)) => self.fail(head, &error),
+        }
+    }
+
+    /// Answers a call that is long or has handles, and returns its head.
+    #[inline(never)]
+    fn answer_other(&mut self, home: Home<'_>, call: Message) -> Head {
+        match encoding::open(&call, Some(home.1.directory.clone())) {
+            Ok((bytes, mut baggage)) => {
+                self.answer(home, (call.head, bytes, Some(&mut baggage)), &mut Small::default());
+            }
+            Err(error) => self.fail(Head { code: 0, ..call.head }, &error),
+        }
+        self.stream.recycle(call.body);
+        call.head
     }
 
     #[inline(never)]
@@ -108,7 +152,8 @@ impl Client {
         self.stream.send(Message { head, body });
     }
 
-    fn send_deferred(&mut self) {
+    #[inline(never)]
+    fn send_open(&mut self) {
         let open: Vec<_> = self.deferred.extract_if(.., |(_, gate)| gate.is_open()).collect();
         for (mut reply, gate) in open {
             match gate.seal(&mut reply) {

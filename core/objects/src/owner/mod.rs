@@ -1,6 +1,8 @@
 //! A plane as the owner of objects: it takes calls from each address space in turn, and replies.
 
 mod client;
+#[allow(unsafe_code)]
+mod erased;
 mod objects;
 
 use alloc::boxed::Box;
@@ -11,7 +13,8 @@ use core::fmt::Display;
 
 use codelet_core::context::Site;
 
-use client::Client;
+pub use client::{Client, client_on};
+use erased::Erased;
 use objects::Objects;
 
 use crate::encoding::Slices;
@@ -44,7 +47,7 @@ impl Target<'_> {
     /// Takes the object, so that every handle to it is stale.
     pub fn take<T: Any>(&mut self) -> Result<T, Fault> {
         self.with(|_: &mut T| ())?;
-        let object = self.objects.remove(*self.address).and_then(|object| object.downcast().ok());
+        let object = self.objects.remove(*self.address).and_then(Erased::downcast);
         object.map(|object| *object).ok_or_else(|| CallError::Stale.into())
     }
 
@@ -58,7 +61,7 @@ impl Target<'_> {
         let object = sys::catch(|| construct().map_err(|cause| cause.to_string())).flatten();
         let object = object
             .map_err(|cause| CallError::Construction { constructor: constructor.into(), cause })?;
-        *self.address = self.objects.insert(Box::new(object));
+        *self.address = self.objects.insert(Erased::new(object));
         Ok(())
     }
 
@@ -69,12 +72,11 @@ impl Target<'_> {
         slices: Slices<'_>,
     ) -> Result<O::Output, Fault> {
         self.objects.served += 1;
-        let mut outcome = None;
         let caught = sys::catch(
             #[inline(always)]
-            || outcome = Some(O::invoke(self, arguments, slices)),
+            || O::invoke(self, arguments, slices),
         );
-        outcome.unwrap_or_else(|| Err(self.poison(O::NAME, caught.err().unwrap_or_default())))
+        caught.unwrap_or_else(|cause| Err(self.poison(O::NAME, cause)))
     }
 
     #[cold]
@@ -97,7 +99,9 @@ pub struct Inboxes {
 pub struct Owner {
     objects: Objects,
     desk: desk::Back,
-    clients: Vec<Client>,
+    clients: Vec<Box<dyn Client>>,
+    /// Which of them was served last.
+    regular: Option<usize>,
     plane: Plane,
     site: Site,
     /// Whether callers count on another `poll`, and so ring no doorbell.
@@ -107,8 +111,16 @@ pub struct Owner {
 impl Owner {
     /// Makes the calling thread or core the owner. It must [enter](Plane::enter) the plane.
     pub fn new(Inboxes { plane, desk, lanes }: Inboxes, site: Site) -> Self {
-        let (objects, clients) = (Objects::default(), lanes.into_iter().map(Client::new).collect());
-        Self { objects, desk, clients, plane, site, is_polling: false }
+        let clients = lanes.into_iter().map(Lane::into_client).collect();
+        Self {
+            objects: Objects::default(),
+            desk,
+            clients,
+            regular: None,
+            plane,
+            site,
+            is_polling: false,
+        }
     }
 
     /// The plane that this is.
@@ -119,7 +131,7 @@ impl Owner {
     /// Whether [`poll`](Self::poll) has something to do.
     #[inline]
     pub fn has_mail(&self) -> bool {
-        self.desk.has_call() || self.clients.iter().any(|client| client.stream.has_mail())
+        self.desk.has_call() || self.clients.iter().any(|client| client.has_mail())
     }
 
     /// Serves some of the calls that have come, and returns whether there was anything to do.
@@ -140,22 +152,42 @@ impl Owner {
     fn set_polling(&mut self, is_polling: bool) {
         if core::mem::replace(&mut self.is_polling, is_polling) != is_polling {
             self.desk.set_polling(is_polling);
-            self.clients.iter().for_each(|client| client.stream.lane.set_polling(is_polling));
+            self.clients.iter().for_each(|client| client.set_polling(is_polling));
         }
     }
 
     #[inline(never)]
     fn serve(&mut self) {
         self.set_polling(true);
-        let Self { objects, desk, clients, plane, site, .. } = self;
-        let mut is_streaming = false;
+        let (mut depth, mut regular) = (0, self.regular.take());
+        if self.desk.has_call() {
+            (depth, regular) = (self.serve_near(), None);
+        }
+        let Self { objects, clients, plane, site, .. } = self;
+        for (index, client) in clients.iter_mut().enumerate() {
+            if client.has_mail() {
+                depth =
+                    depth.max(client.serve(objects, plane, site, regular.take() == Some(index)));
+                self.regular = Some(index);
+            }
+            client.send_deferred();
+        }
+        if depth > 0 {
+            sys::let_calls_gather(depth);
+        }
+    }
+
+    /// Returns the last call's depth, or 0 if more are waiting.
+    #[inline(never)]
+    fn serve_near(&mut self) -> u32 {
+        let Self { objects, desk, plane, site, .. } = self;
+        let mut depth = 0;
         for _ in 0..BATCH {
             let answer = |head: &mut Head, parcel: &mut Parcel| {
-                is_streaming = head.has(Head::STREAMING);
-                let address = &mut head.object;
-                if let Err(error) = objects
-                    .guard(|objects| parcel.run(&mut Target { objects, address, plane, site }))
-                {
+                depth = head.depth();
+                let target = &mut Target { objects, address: &mut head.object, plane, site };
+                let ran = sys::guard(|| parcel.run(target));
+                if let Err(error) = ran.inspect_err(|cause| objects.abandon(cause)).flatten() {
                     parcel.fail(error);
                     head.code = Head::FAILED;
                 }
@@ -164,14 +196,9 @@ impl Owner {
                 // The callers are near, so this thread can take their turn itself.
                 Some(true) => _ = plane.route().pump(),
                 Some(false) => {}
-                None => break,
+                None => return depth,
             }
         }
-        for client in clients {
-            is_streaming |= client.serve(objects, plane, site);
-        }
-        if is_streaming {
-            sys::let_calls_gather();
-        }
+        0
     }
 }

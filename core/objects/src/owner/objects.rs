@@ -1,11 +1,11 @@
 //! One plane's objects. Only that plane touches them, so they need no lock.
 
-use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::any::Any;
 
+use super::Erased;
 use crate::bytes::Bytes;
 use crate::message::Address;
 use crate::pointer::{MAX_REGION, MAX_REGIONS};
@@ -16,7 +16,7 @@ struct Entry {
     generation: u32,
     holds: u32,
     /// `None` while the entry is free.
-    object: Option<Box<dyn Any>>,
+    object: Option<Erased>,
 }
 
 /// Stands for an object whose method panicked.
@@ -53,7 +53,7 @@ impl Objects {
     }
 
     /// Keeps an object, with one hold on it.
-    pub fn insert(&mut self, object: Box<dyn Any>) -> Address {
+    pub fn insert(&mut self, object: Erased) -> Address {
         let index = self.free.pop().unwrap_or_else(|| {
             self.entries.push(Entry { generation: 1, holds: 0, object: None });
             self.entries.len() as u32 - 1
@@ -69,38 +69,38 @@ impl Objects {
         (entry.generation == address.generation && entry.object.is_some()).then_some(entry)
     }
 
-    /// An object, unless it is gone.
-    pub fn get(&mut self, address: Address) -> Result<&mut dyn Any, CallError> {
+    /// Fails if an object is gone.
+    pub fn check(&mut self, address: Address) -> Result<(), CallError> {
         let is_cleared = self.is_cleared;
-        let object = self.entry(address).and_then(|entry| entry.object.as_deref_mut());
+        let object = self.entry(address).and_then(|entry| entry.object.as_mut());
         let object = object.ok_or(if is_cleared { CallError::Closed } else { CallError::Stale })?;
-        match object.downcast_ref() {
+        match object.get() {
             Some(Poison(cause)) => Err(CallError::Poisoned { cause: cause.clone() }),
-            None => Ok(object),
+            None => Ok(()),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get_as<T: Any>(&mut self, address: Address) -> Option<&mut T> {
-        self.entry(address)?.object.as_deref_mut()?.downcast_mut()
+        self.entry(address)?.object.as_mut()?.get()
     }
 
     /// Why `get_as` found nothing.
     #[cold]
     pub fn absence(&mut self, address: Address) -> Fault {
-        sys::in_runtime(|| self.get(address).err().unwrap_or_else(CallError::malformed).into())
+        sys::in_runtime(|| self.check(address).err().unwrap_or_else(CallError::malformed).into())
     }
 
     /// Takes an object away, so that every handle to it is stale.
-    pub fn remove(&mut self, address: Address) -> Option<Box<dyn Any>> {
+    pub fn remove(&mut self, address: Address) -> Option<Erased> {
         let entry = self.entry(address)?;
-        let object = entry.object.take()?;
+        let mut object = entry.object.take()?;
         // An entry whose generations have run out is never used again.
         if let Some(next) = entry.generation.checked_add(1) {
             entry.generation = next;
             self.free.push(address.index);
         }
-        if let Some(Deed(generation)) = object.downcast_ref() {
+        if let Some(Deed(generation)) = object.get() {
             self.regions.remove(generation);
         }
         Some(object)
@@ -121,9 +121,9 @@ impl Objects {
     }
 
     /// Takes away an object that may be half changed, and keeps the reason for its later callers.
-    fn replace(&mut self, cause: &CallError) -> Option<Box<dyn Any>> {
+    fn replace(&mut self, cause: &CallError) -> Option<Erased> {
         let address = self.in_use.take()?;
-        self.entry(address)?.object.replace(Box::new(Poison(cause.to_string())))
+        self.entry(address)?.object.replace(Erased::new(Poison(cause.to_string())))
     }
 
     /// Drops the object in use, whose method has panicked.
@@ -131,13 +131,10 @@ impl Objects {
         destroy(self.replace(cause));
     }
 
-    /// Runs a call. If that is abandoned, the object in use is left to the frames that borrow it.
-    #[inline(always)]
-    pub fn guard<R>(
-        &mut self,
-        call: impl FnOnce(&mut Self) -> Result<R, Fault>,
-    ) -> Result<R, Fault> {
-        sys::guard(|| call(self)).inspect_err(|cause| core::mem::forget(self.replace(cause)))?
+    /// Leaves the object in use to the abandoned frames that borrow it.
+    #[cold]
+    pub fn abandon(&mut self, cause: &CallError) {
+        core::mem::forget(self.replace(cause));
     }
 
     pub fn clear(&mut self) {
@@ -159,7 +156,7 @@ impl Objects {
         bytes.grow(size as usize)?;
         self.last_region += 1;
         sys::in_runtime(|| self.regions.insert(self.last_region, bytes));
-        Ok(self.insert(Box::new(Deed(self.last_region))))
+        Ok(self.insert(Erased::new(Deed(self.last_region))))
     }
 
     pub fn region_of(&mut self, address: Address) -> Result<u32, Fault> {
@@ -183,7 +180,7 @@ impl Drop for Objects {
     }
 }
 
-fn destroy(object: Option<Box<dyn Any>>) {
+fn destroy(object: Option<Erased>) {
     if let Err(cause) = sys::catch(|| drop(object)) {
         sys::warn(format_args!("dropping an object {cause}"));
     }

@@ -9,7 +9,7 @@ use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::state::{Later, State};
-use crate::lock::Lock;
+use crate::lock::{Guard, Lock};
 use crate::sys;
 
 #[derive(Default)]
@@ -34,44 +34,47 @@ impl Cell {
     /// Takes a turn of the lock, and then does what had to wait for it to be free.
     #[inline(always)]
     pub fn with<R>(&'static self, access: impl FnOnce(&mut State) -> R) -> R {
-        sys::in_runtime(
-            #[inline(always)]
-            || self.turn(access),
-        )
+        self.briefly(|state| {
+            state.is_calm = false;
+            access(state)
+        })
     }
 
+    /// Like `with`, for code that clears [`State::is_calm`] itself whenever it should.
     #[inline(always)]
-    fn turn<R>(&'static self, access: impl FnOnce(&mut State) -> R) -> R {
-        let mut aftermath = None;
-        let outcome = self.lock.with(
+    pub fn briefly<R>(&'static self, access: impl FnOnce(&mut State) -> R) -> R {
+        sys::in_runtime(
             #[inline(always)]
-            |state| {
-                let outcome = access(state);
-                let must_listen = state.must_listen();
-                if must_listen || state.is_listening {
-                    // First, so that a plane which the owner rings for this does not pass it by.
-                    self.is_listening.store(true, Relaxed);
-                    state.listen(must_listen);
-                    self.is_listening.store(state.is_listening, Relaxed);
-                }
-                self.is_crowded.store(state.is_crowded(), Relaxed);
-                if !state.later.is_empty() || state.is_orphan {
-                    aftermath = Some(Aftermath::of(state));
+            || {
+                let mut guard = self.lock.enter();
+                let outcome = guard.with(access);
+                if !guard.with(|state| state.is_calm) {
+                    self.settle(guard);
                 }
                 outcome
             },
-        );
-        if aftermath.is_some() {
-            self.follow_up(&mut aftermath);
-        }
-        core::mem::forget(aftermath);
-        outcome
+        )
     }
 
     #[inline(never)]
-    fn follow_up(&'static self, aftermath: &mut Option<Aftermath>) {
-        let Some(aftermath) = aftermath.take() else { return };
-        sys::without_recursion(move || self.attend_to(aftermath));
+    fn settle(&'static self, mut guard: Guard<'_, State>) {
+        let aftermath = guard.with(|state| {
+            let must_listen = state.must_listen();
+            if must_listen || state.is_listening {
+                // First, so that a plane which the owner rings for this does not pass it by.
+                self.is_listening.store(true, Relaxed);
+                state.listen(must_listen);
+                self.is_listening.store(state.is_listening, Relaxed);
+            }
+            let is_crowded = state.is_crowded();
+            self.is_crowded.store(is_crowded, Relaxed);
+            state.is_calm = !(is_crowded || state.is_listening || state.is_orphan);
+            (!state.later.is_empty() || state.is_orphan).then(|| Aftermath::of(state))
+        });
+        drop(guard);
+        if let Some(aftermath) = aftermath {
+            sys::without_recursion(move || self.attend_to(aftermath));
+        }
     }
 
     #[inline(never)]

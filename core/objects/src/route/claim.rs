@@ -1,13 +1,14 @@
 //! The right to a container's result, which knows that result's type.
 
 use core::marker::PhantomData;
-use core::mem::{ManuallyDrop, needs_drop, transmute};
+use core::mem::{ManuallyDrop, MaybeUninit, needs_drop, transmute};
 use core::task::Waker;
 
 use zerocopy::IntoBytes;
 
 use super::cell::Cell;
 use super::container::Container;
+use super::state::State;
 use crate::directory::WeakDirectory;
 use crate::encoding::{self, Baggage};
 use crate::message::{Address, Body, Head, Message};
@@ -61,49 +62,51 @@ impl<R> Claim<R> {
         (claim.cell, claim.index)
     }
 
-    /// Takes the result if it is plain and comes within `tries` looks, or else continues with
-    /// `otherwise`. Nothing here has its address taken, so that it can all stay in registers.
+    /// Takes the result if it is plain and has been read from the wire. Nothing here has its
+    /// address taken, so that it can all stay in registers.
     #[inline(always)]
-    pub fn take_plain_or(
-        self,
-        tries: usize,
-        otherwise: impl FnOnce(Self) -> Result<R, Fault>,
-    ) -> Result<R, Fault> {
+    pub fn take_plain(self) -> Result<Result<R, Fault>, Self> {
         let (cell, index) = self.into_raw();
-        for _ in 0..tries {
-            let (mut moved, mut encoded, mut is_filled) = (None, None, false);
-            cell.with(
-                #[inline(always)]
-                |state| {
-                    if state.containers.get(index).is_locked() {
-                        state.pump();
-                    }
-                    match state.containers.get(index) {
-                        Container::Moved(value) => {
-                            // SAFETY: `new` vouches for the type, and the container is freed below.
-                            moved = Some(unsafe { parcel::open_plain(value) })
-                        }
-                        // Such a result holds no handle and no plane.
-                        Container::Encoded(words, size) if !needs_drop::<R>() => {
-                            encoded = Some((*words, *size, state.containers.decoder(index)))
-                        }
-                        other => return is_filled = !other.is_locked(),
-                    }
-                    state.containers.free(index);
-                },
-            );
-            if let Some(value) = moved {
-                return Ok(value);
-            } else if let Some((words, size, decoder)) = &encoded {
-                // SAFETY: `new` vouches for a far call's decoder.
-                let decode = unsafe { decoder.typed() };
-                return decode(&words.as_bytes()[..*size], None);
-            } else if is_filled {
+        let mut encoded = MaybeUninit::uninit();
+        let found = cell.briefly(
+            #[inline(always)]
+            |state| {
+                let found = match state.containers.get(index) {
+                    // SAFETY: `new` vouches for the type, and the container is freed below.
+                    Container::Moved(value) => Ok(unsafe { parcel::open_plain(value) }),
+                    // Such a result holds no handle and no plane.
+                    &mut Container::Encoded(words, size) if !needs_drop::<R>() => Err((
+                        &encoded.write(words).as_bytes()[..size],
+                        state.containers.decoder(index),
+                    )),
+                    _ => return None,
+                };
+                state.containers.free(index);
+                Some(found)
+            },
+        );
+        match found {
+            Some(Ok(value)) => Ok(Ok(value)),
+            // SAFETY: `new` vouches for a far call's decoder.
+            Some(Err((bytes, decoder))) => Ok(unsafe { decoder.typed()(bytes, None) }),
+            None => Err(Self { cell, index, output: PhantomData }),
+        }
+    }
+
+    /// Reads the wire until the result has come, for a few microseconds at most. That is long
+    /// enough for a short call not to see the clock.
+    #[inline(always)]
+    pub fn spin(&self) {
+        for _ in 0..200 {
+            let is_due = |state: &mut State| {
+                state.pump();
+                state.containers.get(self.index).is_locked()
+            };
+            if !self.cell.briefly(is_due) {
                 break;
             }
             core::hint::spin_loop();
         }
-        otherwise(Self { cell, index, output: PhantomData })
     }
 
     /// Takes the result if it has come. Otherwise `waker` hears when it does.
@@ -163,7 +166,7 @@ impl<R> Claim<R> {
 impl<R> Drop for Claim<R> {
     #[inline]
     fn drop(&mut self) {
-        let is_done = self.cell.with(
+        let is_done = self.cell.briefly(
             #[inline(always)]
             |state| match state.containers.get(self.index) {
                 Container::Plain { is_abandoned } if !needs_drop::<R>() => {

@@ -78,7 +78,7 @@ pub struct Containers {
 
 impl Containers {
     #[inline(always)]
-    pub fn lock(&mut self, locked: Container, decoder: Decoder) -> u32 {
+    pub fn lock(&mut self, locked: impl FnOnce() -> Container, decoder: Decoder) -> u32 {
         let index = self.free.pop().unwrap_or_else(|| self.grow());
         self.set(index, locked);
         self.decoders[index as usize] = decoder;
@@ -94,9 +94,11 @@ impl Containers {
 
     /// Fills a free place.
     #[inline(always)]
-    pub fn set(&mut self, index: u32, container: Container) {
+    pub fn set(&mut self, index: u32, container: impl FnOnce() -> Container) {
+        // Made last, or it is built on the stack and copied.
+        let place = &mut self.all[index as usize];
         // There is nothing to drop, and checking for it would cost every call.
-        core::mem::forget(core::mem::replace(&mut self.all[index as usize], container));
+        core::mem::forget(core::mem::replace(place, container()));
     }
 
     /// A container that is locked. The index may be another processor's word.
@@ -122,7 +124,7 @@ impl Containers {
     #[inline(always)]
     pub fn fill_plain(&mut self, index: u32, filled: impl FnOnce() -> Container) -> bool {
         match self.all.get(index as usize) {
-            Some(Container::Plain { is_abandoned: false }) => self.set(index, filled()),
+            Some(Container::Plain { is_abandoned: false }) => self.set(index, filled),
             Some(Container::Plain { is_abandoned: true }) => self.free(index),
             _ => return false,
         }
@@ -138,7 +140,7 @@ impl Containers {
     /// Frees a container that holds nothing to drop.
     #[inline(always)]
     pub fn free(&mut self, index: u32) {
-        self.set(index, Container::Free);
+        self.set(index, || Container::Free);
         self.free.push(index);
     }
 

@@ -25,7 +25,7 @@ impl Route {
             return Err(arguments);
         }
         if self.is_near() {
-            return self.cell.with(
+            return self.cell.briefly(
                 #[inline(always)]
                 |state| {
                     let Some(head) = state.lock_plain::<M>(!Parcel::needs_extra::<M>(), 0, object)
@@ -46,12 +46,12 @@ impl Route {
         else {
             return Err(arguments);
         };
-        let container = self.cell.with(
+        let container = self.cell.briefly(
             #[inline(always)]
             |state| {
                 let head = state.lock_plain::<M>(true, code, object)?;
                 let Wire::Far(stream) = &mut state.wire else { unreachable!() };
-                stream.send_small(head, &mut small);
+                state.is_calm &= stream.send_small(head, &mut small);
                 Some(head.container)
             },
         );
@@ -63,9 +63,10 @@ impl State {
     /// Locks a container and takes a credit for a call that can go at once.
     #[inline(always)]
     fn lock_plain<M: Method>(&mut self, fits: bool, code: u32, object: Address) -> Option<Head> {
-        (fits && !self.is_crowded()).then(|| {
-            let container =
-                self.containers.lock(Container::Plain { is_abandoned: false }, Decoder::of::<M>());
+        (fits && (self.is_calm || !self.is_crowded())).then(|| {
+            let container = self
+                .containers
+                .lock(|| Container::Plain { is_abandoned: false }, Decoder::of::<M>());
             Head { container, code: code | self.take_credit(), object }
         })
     }

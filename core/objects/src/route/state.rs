@@ -20,7 +20,7 @@ use super::container::{Container, Containers, Locked};
 use super::gate::Gate;
 use crate::directory::WeakDirectory;
 use crate::handle::Proxy;
-use crate::link::Stream;
+use crate::link::{Lane, Stream};
 use crate::message::{Body, Extra, Head, Message};
 use crate::{CallError, desk};
 
@@ -30,14 +30,12 @@ const HELD_PER_CREDIT: usize = 256;
 const MAX_BYTES: usize = 64 << 20;
 /// How many calls in a row must need no doorbell before the route stops listening for one.
 const QUIET_CALLS: u32 = 64;
-/// How many calls in flight make a stream.
-const STREAM: u32 = 4;
 /// The most bytes of spare room that are kept.
 const MAX_SPARE: usize = if cfg!(target_os = "none") { 64 << 10 } else { 8 << 20 };
 
 pub enum Wire {
     Near(desk::Front, Box<dyn Fn() + Send>),
-    Far(Stream),
+    Far(Stream<dyn Lane>),
     /// Calls fail with this.
     Closed(CallError),
 }
@@ -78,6 +76,9 @@ pub struct State {
     pub wire: Wire,
     pub containers: Containers,
     pub later: SmallVec<[Later; 2]>,
+    /// Whether a call can go at once, and a turn of the lock can end with nothing more to do. The
+    /// end of a turn sets it, and all but a plain call's steps clear it.
+    pub is_calm: bool,
     queue: VecDeque<Held>,
     pub credits: u32,
     in_flight: u32,
@@ -111,7 +112,7 @@ impl State {
         let may_pass = self.queue.is_empty() || !is_ordered;
         locked.is_sent = is_free && may_pass && self.can_send();
         let is_sent = locked.is_sent;
-        let index = self.containers.lock(Container::Locked(locked), call.decoder);
+        let index = self.containers.lock(|| Container::Locked(locked), call.decoder);
         call.message.head.container = index;
         if is_sent {
             self.send(call.message);
@@ -132,11 +133,14 @@ impl State {
             }
     }
 
-    /// Returns the flag that the call is to carry.
+    /// Returns the bits that the call is to carry.
     #[inline(always)]
     pub fn take_credit(&mut self) -> u32 {
         self.in_flight += 1;
-        if self.in_flight > STREAM { Head::STREAMING } else { 0 }
+        if self.in_flight >= self.credits {
+            self.is_calm = false;
+        }
+        Head::streaming(self.in_flight)
     }
 
     fn send(&mut self, mut message: Message) {
@@ -197,6 +201,7 @@ impl State {
     #[inline(never)]
     fn accept(&mut self, reply: Message) {
         let head = reply.head;
+        self.is_calm = false;
         // What a far owner writes is input: a reply to no call is ignored.
         if !self.containers.locked(head.container).is_some_and(|locked| locked.is_sent) {
             return;
@@ -236,7 +241,7 @@ impl State {
             self.later.push(Later::Drop(errand));
         }
         if !is_abandoned {
-            return self.containers.set(index, Container::Filled(reply));
+            return self.containers.set(index, || Container::Filled(reply));
         }
         self.containers.free(index);
         if is_quiet && !reply.is_inert() {
@@ -290,7 +295,6 @@ impl State {
     }
 
     /// Whether anything depends on the owner's next move.
-    #[inline(always)]
     pub fn must_listen(&self) -> bool {
         let is_backed_up = matches!(&self.wire, Wire::Far(stream) if stream.is_backed_up());
         self.urgent > 0 || !self.queue.is_empty() || !self.crowd.is_empty() || is_backed_up
@@ -319,7 +323,6 @@ impl State {
     }
 
     /// Whether the next call may have to wait.
-    #[inline(always)]
     pub fn is_crowded(&self) -> bool {
         !self.can_send()
             || !self.queue.is_empty()

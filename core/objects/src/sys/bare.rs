@@ -2,6 +2,7 @@
 
 use alloc::boxed::Box;
 use alloc::string::String;
+use core::mem::transmute;
 
 use super::Local;
 use super::sync::{Ordering, fence};
@@ -13,8 +14,9 @@ unsafe extern "Rust" {
     safe fn codelet_local() -> &'static Local;
     /// The free bytes of this core's heap, its size, and the size that it last refused.
     safe fn codelet_heap() -> [usize; 3];
-    /// Runs `body`, and returns `false` if that ran out of heap and was abandoned.
-    safe fn codelet_guard(body: &mut dyn FnMut()) -> bool;
+    /// Calls `body(data)`, which must be safe, and returns `false` if that ran out of heap and was
+    /// abandoned.
+    fn codelet_guard(body: unsafe extern "C" fn(*mut ()), data: *mut ()) -> bool;
 }
 
 pub(crate) type Mutex<T> = spin::mutex::SpinMutex<T>;
@@ -26,6 +28,10 @@ pub(crate) fn with_local<R>(access: impl FnOnce(&Local) -> R) -> Option<R> {
 /// No lock is biased here.
 pub(crate) fn bias_token() -> Option<usize> {
     None
+}
+
+pub(crate) fn has_bias_token(_token: usize) -> bool {
+    false
 }
 
 pub(crate) fn light_fence() {
@@ -41,7 +47,7 @@ pub(crate) fn relax() {
 }
 
 /// An emulated core is the slower end, and so always finds calls waiting.
-pub(crate) fn let_calls_gather() {}
+pub(crate) fn let_calls_gather(_depth: u32) {}
 
 /// A panic halts the board.
 pub(crate) fn catch<R>(body: impl FnOnce() -> R) -> Result<R, String> {
@@ -50,14 +56,31 @@ pub(crate) fn catch<R>(body: impl FnOnce() -> R) -> Result<R, String> {
 
 /// Runs users' code, which is abandoned if it runs out of heap. Calls must not nest.
 pub(crate) fn guard<R>(body: impl FnOnce() -> R) -> Result<R, Fault> {
-    let (mut body, mut outcome) = (Some(body), None);
-    codelet_guard(&mut || outcome = body.take().map(|body| body()));
-    outcome.ok_or_else(|| {
-        drop(codelet_local().baggage.take());
-        let error = heap_full(codelet_heap()[2]);
-        codelet_local().epilogue.take().into_iter().for_each(|epilogue| epilogue(error.clone()));
-        error.into()
-    })
+    extern "C" fn run<R, F: FnOnce() -> R>((body, outcome): &mut (Option<F>, Option<R>)) {
+        *outcome = body.take().map(|body| body());
+    }
+    let mut state = (Some(body), None);
+    guard_fn(run, &mut state)?;
+    Ok(state.1.expect("the body has returned"))
+}
+
+/// Like [`guard`], with no call between it and `body`.
+#[inline(always)]
+pub(crate) fn guard_fn<T>(body: extern "C" fn(&mut T), data: &mut T) -> Result<(), Fault> {
+    // SAFETY: a reference is passed as a pointer is, and this one is of the type that `body` takes.
+    let has_returned = unsafe {
+        let body = transmute::<extern "C" fn(&mut T), unsafe extern "C" fn(*mut ())>(body);
+        codelet_guard(body, core::ptr::from_mut(data).cast())
+    };
+    if has_returned { Ok(()) } else { Err(after_abandoning()) }
+}
+
+#[cold]
+fn after_abandoning() -> Fault {
+    drop(codelet_local().baggage.take());
+    let error = heap_full(codelet_heap()[2]);
+    codelet_local().epilogue.take().into_iter().for_each(|epilogue| epilogue(error.clone()));
+    error.into()
 }
 
 /// Runs `body` within a [`guard`], which calls `epilogue` if it abandons it.

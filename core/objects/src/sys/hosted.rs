@@ -25,16 +25,19 @@ use loom::thread_local;
 #[cfg(not(loom))]
 use std::thread_local;
 
+/// Unlike 0, which a lock has for no favourite.
+const NO_TOKEN: usize = usize::MAX;
+
 #[cfg(not(loom))]
 thread_local! {
     static LOCAL: Local = const { Local::new() };
-    static TOKEN: Cell<usize> = const { Cell::new(0) };
+    static TOKEN: Cell<usize> = const { Cell::new(NO_TOKEN) };
 }
 
 #[cfg(loom)]
 thread_local! {
     static LOCAL: Local = Local::new();
-    static TOKEN: Cell<usize> = Cell::new(0);
+    static TOKEN: Cell<usize> = Cell::new(NO_TOKEN);
 }
 
 /// `None` while the thread is ending.
@@ -84,16 +87,20 @@ pub fn heavy_fence(across_processes: bool) {
 }
 
 /// A number for this thread that no other has had, if a lock may be biased towards it.
-#[inline]
 pub(crate) fn bias_token() -> Option<usize> {
     static LAST: AtomicUsize = AtomicUsize::new(0);
     let token = TOKEN.try_with(|token| {
-        if token.get() == 0 {
+        if token.get() == NO_TOKEN {
             token.set(LAST.fetch_add(1, Ordering::Relaxed) + 1);
         }
         token.get()
     });
-    token.ok()
+    token.ok().filter(|_| cfg!(loom) || HAS_BARRIER.load(Ordering::Relaxed))
+}
+
+#[inline(always)]
+pub(crate) fn has_bias_token(token: usize) -> bool {
+    TOKEN.try_with(Cell::get).is_ok_and(|own| own == token)
 }
 
 pub(crate) fn relax() {
@@ -103,14 +110,17 @@ pub(crate) fn relax() {
     thread::yield_now();
 }
 
-/// An owner that polls right behind a streaming caller takes each cache line from under it, and
-/// both then pay a miss for every call. A moment's pause lets those misses overlap.
-pub(crate) fn let_calls_gather() {
-    (0..24).for_each(|_| core::hint::spin_loop());
+/// Pauses for about half the time that a caller needs to make `depth` calls. Each look that an
+/// owner takes right behind a streaming caller stalls that caller for a few cache misses.
+pub(crate) fn let_calls_gather(depth: u32) {
+    let (start, pause) = (Instant::now(), Duration::from_nanos(14) * depth.min(256));
+    while start.elapsed() < pause {
+        core::hint::spin_loop();
+    }
 }
 
 /// Runs users' code, and turns a panic into words such as "panicked: it broke".
-#[inline]
+#[inline(always)]
 pub fn catch<R>(body: impl FnOnce() -> R) -> Result<R, String> {
     catch_unwind(AssertUnwindSafe(body)).map_err(describe)
 }
@@ -129,6 +139,12 @@ fn describe(panic: Box<dyn Any + Send>) -> String {
 #[inline(always)]
 pub(crate) fn guard<R>(body: impl FnOnce() -> R) -> Result<R, Fault> {
     Ok(body())
+}
+
+#[inline(always)]
+pub(crate) fn guard_fn<T>(body: extern "C" fn(&mut T), data: &mut T) -> Result<(), Fault> {
+    body(data);
+    Ok(())
 }
 
 #[inline(always)]
