@@ -122,14 +122,20 @@ impl Drop for Universe {
 
 fn roster(image: &Image, placement: &Placement) -> Roster {
     let planes = placement.thread_names().collect();
-    let mut systems = vec![SystemEntry { name: "host".into(), planes }];
+    let mut systems = vec![SystemEntry { name: "host".into(), planes, has_fixed_heaps: false }];
     for array in &placement.arrays {
         if array.is_one_system() {
-            systems.push(SystemEntry { name: array.name(), planes: array.unit_names().collect() });
+            systems.push(SystemEntry {
+                name: array.name(),
+                planes: array.unit_names().collect(),
+                has_fixed_heaps: true,
+            });
         } else {
-            systems.extend(
-                array.unit_names().map(|name| SystemEntry { planes: vec![name.clone()], name }),
-            );
+            systems.extend(array.unit_names().map(|name| SystemEntry {
+                planes: vec![name.clone()],
+                name,
+                has_fixed_heaps: false,
+            }));
         }
     }
     let functions = image.functions.iter().map(|function| function.fingerprint).collect();

@@ -29,6 +29,7 @@ codelet::image!(
     faults::chatter,
     objects::Agent,
     objects::Counter,
+    objects::Crate,
     objects::Crier,
     objects::Probe,
     objects::Witness,

@@ -160,6 +160,15 @@ impl Method {
                 quote!(#target.take().map(|#this| <#object>::#name(#this, #(#names),*)))
             }
         };
+        let admit = self.is_constructor().then(|| {
+            quote! {
+                fn admit(
+                    #target: &mut ::codelet::__private::Target<'_>,
+                ) -> ::core::result::Result<(), ::codelet::CallError> {
+                    #target.reserve::<#object>()
+                }
+            }
+        });
         let result = Kind::Value(output.clone());
         let kinds = parameters.iter().map(|parameter| &parameter.kind).chain([&result]);
         let fingerprint = parameter::fingerprint(&format!("{path} {role:?}"), kinds);
@@ -176,6 +185,8 @@ impl Method {
                 const NAME: &'static str = #path;
                 type Arguments = #arguments;
                 type Output = #output;
+
+                #admit
 
                 #[inline]
                 fn invoke(

@@ -108,7 +108,15 @@ fn common_methods(calls: &[&Method]) -> TokenStream {
             self.0.owner()
         }
     };
-    let all = [("ready", ready), ("unordered", unordered), ("owner", owner)];
+    let take = quote! {
+        /// If the constructor was refused, as when a queue or a heap is full, gives back its
+        /// arguments other than slices, as a tuple.
+        pub fn take_arguments<A: ::core::any::Any>(&self) -> ::core::option::Option<A> {
+            self.0.take_arguments()
+        }
+    };
+    let all =
+        [("ready", ready), ("unordered", unordered), ("owner", owner), ("take_arguments", take)];
     let is_free = |name: &str| calls.iter().all(|call| call.name != name);
     all.into_iter().filter(|(name, _)| is_free(name)).map(|(_, method)| method).collect()
 }

@@ -21,6 +21,8 @@ pub struct SystemEntry {
     pub name: String,
     /// Its planes' names.
     pub planes: Vec<String>,
+    /// Whether its planes can refuse a call for want of heap.
+    pub has_fixed_heaps: bool,
 }
 
 /// What every address space of a universe is told of it. Planes are numbered through the systems.
@@ -100,8 +102,10 @@ impl Table {
     }
 }
 
-/// Allocates bytes that a plane can read, or gives `None` if it shares no memory with this one.
-pub type Allocator = Box<dyn Fn(u16, usize) -> Option<Result<Block, CallError>> + Send + Sync>;
+/// Allocates bytes that the plane with this number and name can read, or gives `None` if it shares
+/// no memory with this one.
+pub type Allocator =
+    Box<dyn Fn((u16, &str), usize) -> Option<Result<Block, CallError>> + Send + Sync>;
 
 /// What a platform gives to make an address space's [`Directory`].
 pub struct Setup<'a> {
@@ -201,7 +205,8 @@ impl Directory {
     pub(crate) fn allocate(&self, plane: u16, size: usize) -> Result<Block, CallError> {
         // Loans end when their replies are read.
         self.pump_all();
-        (self.0.allocator)(plane, size).unwrap_or_else(|| Block::on_heap(size))
+        let name = &self.0.routes[usize::from(plane)].name;
+        (self.0.allocator)((plane, name), size).unwrap_or_else(|| Block::on_heap(size))
     }
 
     pub(crate) fn pump_all(&self) {
@@ -243,7 +248,8 @@ impl Directory {
                     Wire::Far(Stream::new(lane(system, plane)))
                 };
                 let directory = WeakDirectory(inner.clone());
-                Arc::new(Route::new((plane, name), wire, roster.slots, table.clone(), directory))
+                let owner = (plane, name, roster.systems[usize::from(home)].has_fixed_heaps);
+                Arc::new(Route::new(owner, wire, roster.slots, table.clone(), directory))
             });
             Inner { routes: routes.collect(), roster, system, table, allocator }
         });

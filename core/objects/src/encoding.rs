@@ -208,7 +208,7 @@ pub fn open(
 ) -> Result<(&[u8], Baggage), CallError> {
     let bytes = message.body.bytes();
     let (bytes, handles) = match &message.body {
-        Body::Failed(error) => return Err((**error).clone()),
+        Body::Failed(fault) => return Err(fault.error.clone()),
         _ if message.head.has(Head::FAILED) => {
             return Err(postcard::from_bytes(bytes).unwrap_or_else(|_| CallError::malformed()));
         }

@@ -2,8 +2,11 @@
 
 use alloc::boxed::Box;
 use alloc::string::String;
+use core::any::Any;
 
 use serde::{Deserialize, Serialize};
+
+use crate::sys;
 
 /// Why a call has no result. Unless it says otherwise, the method never started.
 #[derive(
@@ -28,14 +31,18 @@ pub enum CallError {
     #[error("the object is gone, since a method consumed it")]
     Stale,
 
-    /// A method or a task made more calls than can be held. `Pending::take_arguments` has its own.
+    /// A method or a task made more calls than can be held. `take_arguments` gives its values back.
     #[error("the queue to {plane} is full, with {calls} calls and {bytes} bytes waiting")]
     QueueFull { plane: String, calls: u64, bytes: u64 },
 
-    /// There was no room for an object, a region, a message, or what a method allocated. Only in
-    /// the last case is anything lost: that method's object.
-    #[error("the heap is full: {needed} bytes are needed, and {free} of {size} are free")]
-    HeapFull { needed: u64, free: u64, size: u64 },
+    /// There was no room on `plane` for an object, a region or a message, and `take_arguments`
+    /// gives the call's values back. With `may_have_run`, the room was needed by the method itself
+    /// or by its result.
+    #[error(
+        "the heap is full on {plane}: {needed} bytes are needed, and {free} of {size} are free{}",
+        if *may_have_run { " (the call may have run)" } else { "" }
+    )]
+    HeapFull { plane: String, needed: u64, free: u64, size: u64, may_have_run: bool },
 
     /// The owner's process or board has ended.
     #[error("{plane} is lost ({cause}): {}", if *may_have_run { "outcome unknown" } else { "never started" })]
@@ -71,9 +78,55 @@ pub enum CallError {
 }
 
 /// An error on its way, boxed so that a `Result` of a small value stays in registers.
-pub type Fault = Box<CallError>;
+pub type Fault = Box<Failure>;
+
+/// An error, and what the call can give back.
+#[derive(Debug, thiserror::Error)]
+#[error("{error}")]
+pub struct Failure {
+    pub(crate) error: CallError,
+    pub(crate) arguments: Unused,
+}
+
+impl From<CallError> for Fault {
+    fn from(error: CallError) -> Self {
+        Box::new(Failure { error, arguments: Unused::default() })
+    }
+}
+
+/// The arguments of a call that has no use for them. Dropping them is a user's code.
+#[derive(Debug, Default)]
+pub struct Unused(Option<Box<dyn Any + Send>>);
+
+impl Unused {
+    pub fn new(arguments: impl Any + Send) -> Self {
+        Self(Some(sys::in_runtime(|| Box::new(arguments))))
+    }
+
+    pub fn is_some(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// Takes them, if they are an `A`.
+    pub fn take<A: Any>(&mut self) -> Option<A> {
+        let arguments = self.0.take_if(|arguments| arguments.is::<A>())?;
+        arguments.downcast().ok().map(|arguments| *arguments)
+    }
+}
 
 impl CallError {
+    #[cold]
+    pub(crate) fn with(self, arguments: impl Any + Send) -> Fault {
+        sys::in_runtime(|| Box::new(Failure { error: self, arguments: Unused::new(arguments) }))
+    }
+
+    /// Notes that a want of heap came too late to stop the call.
+    pub(crate) fn note_run(&mut self) {
+        if let Self::HeapFull { may_have_run, .. } = self {
+            *may_have_run = true;
+        }
+    }
+
     pub(crate) fn invalid(cause: impl core::fmt::Display) -> Self {
         Self::Invalid(alloc::string::ToString::to_string(&cause))
     }

@@ -4,6 +4,7 @@
 //! at the owner. Its release is a call like any other, so it follows all those made through it.
 
 use alloc::sync::Arc;
+use core::any::Any;
 use core::fmt;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -11,9 +12,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::builtin::{Ready, Release};
 use crate::encoding::with_baggage;
+use crate::error::Unused;
 use crate::message::Address;
 use crate::route::{Aim, Route};
-use crate::{CallError, Loan, Method, Pending, Plane, sys};
+use crate::{CallError, Fault, Loan, Method, Pending, Plane, sys};
 
 pub struct Proxy {
     pub route: Arc<Route>,
@@ -21,13 +23,29 @@ pub struct Proxy {
     pub address: spin::Once<Result<Address, CallError>>,
     /// Whether a failed constructor's error has gone to anyone.
     is_heard: AtomicBool,
+    /// What a refused constructor was given.
+    arguments: sys::Mutex<Unused>,
 }
 
 impl Proxy {
     /// Takes over a hold that the sender of a message has registered.
     pub fn adopt(route: &Arc<Route>, address: Result<Address, CallError>) -> Arc<Self> {
         let address = spin::Once::initialized(address);
-        Arc::new(Self { route: route.clone(), address, is_heard: true.into() })
+        Arc::new(Self {
+            route: route.clone(),
+            address,
+            is_heard: true.into(),
+            arguments: Default::default(),
+        })
+    }
+
+    /// Takes the constructor's outcome, once. Runs no user's code.
+    pub fn resolve(&self, outcome: Result<Address, Fault>) {
+        let outcome = outcome.map_err(|fault| {
+            *self.arguments.lock() = fault.arguments;
+            fault.error
+        });
+        self.address.call_once(|| outcome);
     }
 
     pub fn plane(&self) -> u16 {
@@ -69,6 +87,7 @@ impl RawHandle {
             route: plane.route().clone(),
             address: spin::Once::new(),
             is_heard: false.into(),
+            arguments: Default::default(),
         });
         plane.route().create::<M>(&proxy, arguments, slices);
         Self { proxy, is_ordered: true }
@@ -89,6 +108,12 @@ impl RawHandle {
     pub fn ready(&self) -> Pending<()> {
         let aim = Aim::Object { proxy: &self.proxy, is_ordered: true };
         self.proxy.route.call::<Ready>(aim, (), &[])
+    }
+
+    /// The arguments of a constructor that was refused.
+    pub fn take_arguments<A: Any>(&self) -> Option<A> {
+        let arguments = self.proxy.arguments.lock().take();
+        arguments.inspect(|_| self.proxy.is_heard.store(true, Relaxed))
     }
 
     /// A handle whose calls need not wait for earlier ones.

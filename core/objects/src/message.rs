@@ -10,7 +10,7 @@ use zerocopy::IntoBytes;
 
 use crate::bytes::Bytes;
 use crate::parcel::Parcel;
-use crate::{Block, CallError};
+use crate::{Block, Fault};
 
 /// An object's place at its owner. The generation tells it from others that had that place.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,7 +42,9 @@ impl Head {
     /// Any of these bits says that the caller has several calls in flight, so that more are likely
     /// to follow at once. Together they say how many, in fours.
     pub const STREAMING: u32 = 0xff << 20;
-    pub const FUNCTION: u32 = (1 << 20) - 1;
+    /// With `FAILED`: the owner had no room for the call, so has not taken over its handles.
+    pub const UNREAD: u32 = 1 << 19;
+    pub const FUNCTION: u32 = (1 << 19) - 1;
 
     /// The bits that say that so many calls are in flight.
     #[inline]
@@ -87,7 +89,7 @@ pub enum Body {
     Small([u64; SMALL / 8], u8),
     Large(Box<Extra>),
     /// It could not be sent or received.
-    Failed(Box<CallError>),
+    Failed(Fault),
 }
 
 impl Body {
@@ -119,8 +121,13 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn failure(error: CallError) -> Self {
-        Self { head: Head::default(), body: Body::Failed(Box::new(error)) }
+    pub const EMPTY: Self = Self {
+        head: Head { container: 0, code: 0, object: Address { index: 0, generation: 0 } },
+        body: Body::EMPTY,
+    };
+
+    pub fn failure(fault: impl Into<Fault>) -> Self {
+        Self { head: Head::default(), body: Body::Failed(fault.into()) }
     }
 
     /// Whether it can be dropped unread, with no code of a user's to run and nothing to say.

@@ -29,6 +29,12 @@ pub trait Operation: 'static {
     /// What it returns.
     type Output: Send + 'static;
 
+    /// Comes before `invoke`, and refuses the call while its arguments are still whole.
+    #[inline(always)]
+    fn admit(_target: &mut Target<'_>) -> Result<(), CallError> {
+        Ok(())
+    }
+
     /// Does it, on the owner.
     fn invoke(
         target: &mut Target<'_>,
@@ -90,6 +96,7 @@ where
 impl FarCall<'_> {
     #[inline(always)]
     fn run<M: Method<Output: Value>>(&mut self) -> Result<Option<Box<Answer>>, Fault> {
+        M::admit(&mut self.target)?;
         let directory = &self.target.plane.directory;
         let mut values = self.slices;
         for _ in 0..M::SLICES {

@@ -6,7 +6,7 @@ use core::mem::{ManuallyDrop, MaybeUninit, needs_drop};
 
 use crate::encoding::Slices;
 use crate::message::Extra;
-use crate::{CallError, Fault, Operation, Target};
+use crate::{Fault, Operation, Target};
 
 pub type Inline = MaybeUninit<[u64; 3]>;
 
@@ -148,6 +148,9 @@ unsafe fn act_on_call<O: Operation>(
     // SAFETY: `call` put the arguments there together with this function.
     let arguments = unsafe { parcel.take::<O::Arguments>() };
     let Some(target) = target else { return Ok(()) };
+    if let Err(error) = O::admit(target) {
+        return Err(error.with(arguments));
+    }
     let output = target.invoke::<O>(arguments, Slices::near(parcel.extra.as_deref()))?;
     parcel.put(output, needs_drop::<O::Output>().then_some(act_on_value::<O::Output>));
     Ok(())
@@ -172,7 +175,7 @@ pub unsafe fn open_plain<R>(inline: &Inline) -> R {
 /// # Safety
 /// It is the reply to a call whose output is `R`, and has not been opened.
 #[inline]
-pub unsafe fn open<R>(parcel: &mut Parcel, has_failed: bool) -> Result<R, CallError> {
+pub unsafe fn open<R>(parcel: &mut Parcel, has_failed: bool) -> Result<R, Fault> {
     // SAFETY: the caller's. The flag is set exactly when `fail` has filled the parcel.
-    unsafe { if has_failed { Err(*parcel.take::<Fault>()) } else { Ok(parcel.take()) } }
+    unsafe { if has_failed { Err(parcel.take()) } else { Ok(parcel.take()) } }
 }

@@ -7,6 +7,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
+use crate::error::Unused;
 use crate::route::{Claim, Either, Packed};
 use crate::task::{self, Promise};
 use crate::{CallError, Directory, Fault, sys};
@@ -18,7 +19,7 @@ use crate::{CallError, Directory, Fault, sys};
 pub struct Pending<R>(Packed<R, Other<R>>);
 
 enum Other<R> {
-    /// The call was never made.
+    /// The call was never made, or has come back with its arguments.
     Refused(Refusal),
     Promised(Arc<Promise<R>>),
 }
@@ -26,12 +27,12 @@ enum Other<R> {
 struct Refusal {
     /// `None` once the program has been told.
     error: Option<CallError>,
-    arguments: Option<Box<dyn Any + Send>>,
+    arguments: Unused,
 }
 
 impl Drop for Refusal {
     fn drop(&mut self) {
-        if let (Some(error), Some(_)) = (&self.error, &self.arguments) {
+        if let Some(error) = self.error.as_ref().filter(|_| self.arguments.is_some()) {
             sys::warn_unheard(error);
         }
     }
@@ -45,7 +46,7 @@ impl<R> Pending<R> {
 
     #[cold]
     pub(crate) fn refused(error: CallError, arguments: impl Any + Send) -> Self {
-        let refusal = Refusal { error: Some(error), arguments: Some(Box::new(arguments)) };
+        let refusal = Refusal { error: Some(error), arguments: Unused::new(arguments) };
         Self::of(Other::Refused(refusal))
     }
 
@@ -61,7 +62,7 @@ impl<R> Pending<R> {
     #[inline(always)]
     pub fn wait(self) -> Result<R, CallError> {
         let result = self.take_plain_or(Self::wait_to_end);
-        result.map_err(|error| *error)
+        result.map_err(|fault| fault.error)
     }
 
     #[inline(always)]
@@ -112,19 +113,16 @@ impl<R> Pending<R> {
         self.take(None)
     }
 
-    /// If the call was refused, as when its queue is full, gives back the arguments other than
-    /// slices, as a tuple.
+    /// If the call was refused, as when a queue or a heap is full, gives back the arguments other
+    /// than slices, as a tuple. The owner's refusal must have been taken first.
     pub fn take_arguments<A: Any>(&mut self) -> Option<A> {
-        let arguments = self.with(|either| match either {
+        self.with(|either| match either {
             Either::Other(other) => match &mut **other {
-                Other::Refused(refusal) => {
-                    refusal.arguments.take_if(|arguments| arguments.is::<A>())
-                }
+                Other::Refused(refusal) => refusal.arguments.take(),
                 Other::Promised(_) => None,
             },
             _ => None,
-        })?;
-        arguments.downcast().ok().map(|arguments| *arguments)
+        })
     }
 
     fn wait_for(&mut self, timeout: Option<Duration>) -> Result<R, CallError> {
@@ -165,7 +163,12 @@ impl<R> Pending<R> {
         let taken = || CallError::invalid("the call's result has been taken already");
         let (result, rest) = match self.0.take() {
             Either::Claim(claim) => match claim.take(waker) {
-                Ok(result) => (Some(result), Either::Neither),
+                Ok(Ok(value)) => (Some(Ok(value)), Either::Neither),
+                Ok(Err(fault)) => {
+                    let refusal = Refusal { error: None, arguments: fault.arguments };
+                    let rest = sys::in_runtime(|| Box::new(Other::Refused(refusal)));
+                    (Some(Err(fault.error)), Either::Other(rest))
+                }
                 Err(claim) => (None, Either::Claim(claim)),
             },
             Either::Other(mut other) => match &mut *other {

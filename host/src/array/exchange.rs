@@ -61,9 +61,9 @@ impl Exchange {
                 let bell = planes[usize::from(plane)].clone();
                 Box::new(move || bell.unpark())
             },
-            allocator: Box::new(move |plane, size| {
+            allocator: Box::new(move |(plane, name), size| {
                 let (_, pool) = pools.iter().find(|(planes, _)| planes.contains(&plane))?;
-                Some(pool.allocate(size))
+                Some(pool.allocate(size, name))
             }),
         });
         (Self { directory, planes, boards: Mutex::new(boards), bridges }, inboxes)
@@ -113,11 +113,18 @@ impl Pool {
     }
 
     #[allow(unsafe_code)]
-    fn allocate(self: &Arc<Self>, size: usize) -> Result<Block, CallError> {
+    fn allocate(self: &Arc<Self>, size: usize, plane: &str) -> Result<Block, CallError> {
         let mut space = lock(&self.space);
         let Some(at) = space.take(size.div_ceil(4).max(1).next_multiple_of(LINE)) else {
             let [free, whole] = space.free_and_whole().map(|words| 4 * words as u64);
-            return Err(CallError::HeapFull { needed: size as u64, free, size: whole });
+            let (plane, needed) = (plane.into(), size as u64);
+            return Err(CallError::HeapFull {
+                plane,
+                needed,
+                free,
+                size: whole,
+                may_have_run: false,
+            });
         };
         drop(space);
         // SAFETY: the words have been taken from the pool until the lease ends, and start a line.

@@ -14,6 +14,9 @@ use crate::devices::hart_id;
 /// The stack that is kept for the plane's loop.
 const LOOP_STACK: usize = 256 << 10;
 
+/// The most stack that may lie between the loop and users' code: half of a hart's.
+const MOST_LOST: usize = 4 << 20;
+
 /// Each is used by its own hart alone.
 struct Guard {
     /// The loop's stack pointer while users' code runs, and otherwise 0.
@@ -96,10 +99,18 @@ pub fn can_abandon() -> bool {
 }
 
 /// Leaves users' code for good, if that can be done.
+///
+/// # Panics
+/// If too much stack has been lost this way.
 pub fn abandon() {
     if can_abandon() {
         let Guard { saved, base } = &GUARDS[hart_id()];
         base.store(stack_pointer(), Relaxed);
+        // Or some later method would be blamed for overflowing what was left.
+        assert!(
+            saved.load(Relaxed) - base.load(Relaxed) < MOST_LOST,
+            "so many calls have run out of heap that their frames fill the stack"
+        );
         // SAFETY: a `codelet_guard` on this hart saved that, with its label, and has not returned.
         unsafe {
             asm!(

@@ -5,11 +5,11 @@ use alloc::vec::Vec;
 use alloc::{format, vec};
 use core::fmt::Debug;
 
-use codelet::{Plane, Pointer, Region};
+use codelet::{CallError, Plane, Pointer, Region};
 
 use super::journal::here;
 use super::{
-    Counter, CounterHandle, Latch, Probe, ProbeHandle, Unsendable, Witness, WitnessHandle,
+    Counter, CounterHandle, Crate, Latch, Probe, ProbeHandle, Unsendable, Witness, WitnessHandle,
 };
 
 pub struct Agent {
@@ -84,8 +84,18 @@ impl Agent {
             for probe in probes {
                 value = probe.bounce(value).await?;
             }
-            Ok::<_, codelet::CallError>(value.0.as_ptr().addr() == address)
+            Ok::<_, CallError>(value.0.as_ptr().addr() == address)
         });
+    }
+
+    /// Reports whether a text of this size came back as it was.
+    pub fn bounce_text(&self, probe: ProbeHandle, size: usize) {
+        // Its length is prime, so no slot can stand in for a neighbour.
+        let mut piece: String = (0..25_000).map(|number| format!("{number} ")).collect();
+        piece.truncate(100_003);
+        let mut text = piece.repeat(size.div_ceil(piece.len()));
+        text.truncate(size);
+        self.report(probe.echo(text.clone()).map(move |echo| echo == text));
     }
 
     /// Lists the planes as it finds them, with a star on the near ones.
@@ -133,6 +143,35 @@ impl Agent {
         (0..100_000).find_map(refusal).expect("the queue has a limit")
     }
 
+    /// Makes counters until one is refused. Returns how many were not, the refusal, and its arguments.
+    pub fn fill_queue_with_counters(&self) -> Option<(u64, String, (u64,))> {
+        (0..1000).find_map(|made| {
+            let counter = Counter::new_on(here(), 3 * made);
+            let arguments = counter.take_arguments()?;
+            Some((made, format!("{:?}", counter.ready().try_take()), arguments))
+        })
+    }
+
+    /// Reports whether a plane had no room for a crate, and the arguments that came back.
+    pub fn make_crate(&self, plane: Plane, label: String) {
+        let handle = Crate::new_on(plane, label, 7);
+        self.report(async move {
+            let error = handle.ready().await.err();
+            let is_full = matches!(error, Some(CallError::HeapFull { may_have_run: false, .. }));
+            (is_full, handle.take_arguments::<(String, u32)>())
+        });
+    }
+
+    /// Reports where there was no room for a result, and whether its call may have run.
+    pub fn fetch(&self, probe: ProbeHandle, bytes: usize) {
+        self.report(async move {
+            match probe.zeros(bytes).await {
+                Err(CallError::HeapFull { plane, may_have_run, .. }) => Some((plane, may_have_run)),
+                _ => None,
+            }
+        });
+    }
+
     /// Steps a counter many times, all at once.
     pub fn flood(&self, counter: CounterHandle, calls: u64) {
         (0..calls).for_each(|call| drop(counter.step(call)));
@@ -147,7 +186,7 @@ impl Agent {
             for handle in handles {
                 sum += handle.await?.get().await?;
             }
-            Ok::<_, codelet::CallError>(sum)
+            Ok::<_, CallError>(sum)
         });
     }
 

@@ -1,6 +1,7 @@
 //! Objects with a little state.
 
 use alloc::rc::Rc;
+use alloc::string::String;
 use core::num::ParseIntError;
 
 use super::Latch;
@@ -47,6 +48,18 @@ impl Counter {
 
     pub fn finish(self, term: u64) -> u64 {
         *self.0 + term
+    }
+}
+
+/// An object that takes room.
+pub struct Crate {
+    _room: [u8; 1 << 16],
+}
+
+#[codelet::object]
+impl Crate {
+    pub fn new(_label: String, _number: u32) -> Self {
+        Self { _room: [0; _] }
     }
 }
 

@@ -8,7 +8,7 @@ mod latch;
 mod probe;
 
 pub use agent::{Agent, AgentHandle};
-pub use counter::{Counter, CounterHandle, Crier};
+pub use counter::{Counter, CounterHandle, Crate, Crier};
 pub use journal::{Witness, WitnessHandle, note_and_refuse, sign, wait_in_a_task};
 pub use latch::Latch;
 pub use probe::{Probe, ProbeHandle, Shape, Unsendable, digest};

@@ -7,7 +7,7 @@ use alloc::vec::Vec;
 use postcard_schema::Schema;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Latch, journal};
+use super::{Latch, WitnessHandle, journal};
 use crate::data::Particle;
 
 #[codelet::value]
@@ -75,6 +75,18 @@ impl Probe {
 
     pub fn hoard(&self, bytes: usize) {
         core::hint::black_box(Vec::<u8>::with_capacity(bytes));
+    }
+
+    pub fn try_hoard(&self, bytes: usize) -> bool {
+        core::hint::black_box(&mut Vec::<u8>::new()).try_reserve(bytes).is_ok()
+    }
+
+    pub fn zeros(&self, bytes: usize) -> String {
+        "0".repeat(bytes)
+    }
+
+    pub fn show(&self, _ballast: String, witness: WitnessHandle) {
+        witness.see(1);
     }
 
     pub fn echo(&self, text: String) -> String {

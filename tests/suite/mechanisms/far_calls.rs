@@ -1,12 +1,11 @@
-//! Calls between address spaces: large values, fixed heaps, and what cannot be sent.
+//! Calls between address spaces: large values, and what cannot be sent.
 
 use std::thread;
 
-use codelet::CallError;
-use codelet_tests::objects::{Counter, CounterHandle, Probe, digest};
+use codelet_tests::objects::{Counter, CounterHandle, Probe};
 use fastrand::Rng;
 
-use crate::support::{Reports, assert_usable, is_hart, start, try_start};
+use crate::support::{Reports, assert_usable, start, try_start};
 
 const EVERY_KIND: &str = "threads:1,process:2,qemu-riscv64:2";
 
@@ -58,76 +57,12 @@ fn sixty_four_mebibytes_pass_to_a_process_and_back() {
 }
 
 #[test]
-fn a_full_heap_gives_its_sizes_and_harms_nothing() {
-    const MIB: usize = 1 << 20;
-    let universe = start("qemu-riscv64:16");
-    let [hart, neighbour] = [1, 2].map(|hart| universe.planes().nth(hart).unwrap());
-    let (counter, probe) = (Counter::new_on(&hart, 7), Probe::new_on(&hart));
-    let mut regions = Vec::new();
-    let mut fill = |bytes: usize| loop {
-        let region = hart.allocate::<u8>(bytes);
-        match region.pointer().wait() {
-            Ok(pointer) => regions.push((region, pointer)),
-            Err(error) => break error,
-        }
-    };
-    let assert_full = |error, bytes: usize| {
-        let CallError::HeapFull { needed, free, size } = error else { panic!("{error}") };
-        // The table of objects may have had to grow too.
-        assert!((bytes..bytes + 4096).contains(&(needed as usize)), "{error}");
-        // A sixteenth of about 255 MiB.
-        assert!(free < needed && size / MIB as u64 == 15, "{error}");
-    };
-    assert_full(fill(MIB), MIB);
-    assert_full(fill(MIB / 32), MIB / 32);
-    let words = vec![3; MIB / 64];
-    assert_full(probe.digest(&words).wait().unwrap_err(), 8 + MIB / 8);
-    assert_full(universe.read(regions[0].1, MIB).wait().unwrap_err(), MIB);
-
-    // Objects take what is left, and calls that need no room still run.
-    let mut counters = Vec::new();
-    let error = loop {
-        counters.extend((0..100).map(|_| Counter::new_on(&hart, 1)));
-        if let Err(error) = counters[counters.len() - 1].ready().wait() {
-            break error;
-        }
-    };
-    assert!(matches!(error, CallError::HeapFull { .. }), "{error}");
-    assert_eq!(counter.add(1).wait(), Ok(8));
-    assert!(neighbour.allocate::<u8>(MIB).pointer().wait().is_ok());
-
-    drop(regions);
-    assert_eq!(probe.digest(&words).wait(), Ok(digest(&words)));
-    assert!(hart.allocate::<u8>(MIB).pointer().wait().is_ok());
-}
-
-#[test]
-fn a_method_that_outgrows_its_harts_heap_loses_only_its_own_object() {
-    let universe = start("qemu-riscv64:2");
-    for hart in universe.planes().filter(is_hart) {
-        let (counter, probe) = (Counter::new_on(&hart, 7), Probe::new_on(&hart));
-        let error = probe.hoard(1 << 30).wait().unwrap_err();
-        assert!(matches!(error, CallError::HeapFull { needed: 0x4000_0000, .. }), "{error}");
-        assert!(matches!(probe.hoard(1).wait(), Err(CallError::Poisoned { .. })));
-        assert_eq!(counter.add(1).wait(), Ok(8));
-    }
-    assert_usable(&universe);
-}
-
-#[test]
-fn room_for_shared_buffers_runs_out_with_its_sizes_and_comes_back() {
-    let universe = start("qemu-riscv64:1");
-    let hart = universe.context("qemu-riscv64/0").unwrap();
-    let taken = || match hart.share::<u8>(1 << 30).err() {
-        Some(CallError::HeapFull { needed: 0x4000_0000, free, size }) => size - free,
-        other => panic!("{other:?}"),
-    };
-    let mut shared = hart.share::<u8>(4096).unwrap();
-    shared.get_mut().unwrap().fill(1);
-    assert_eq!(taken(), 4096);
-    drop(shared);
-    assert_eq!(taken(), 0);
-    assert_eq!(*hart.share::<u8>(4096).unwrap(), [0; 4096]);
+fn sixty_four_mebibytes_pass_from_one_process_to_another_and_back() {
+    let universe = start("process:2");
+    let [from, to] = ["process/0", "process/1"].map(|name| universe.context(name).unwrap());
+    let reports = Reports::new(&universe);
+    reports.agent(&from).bounce_text(Probe::new_on(to), 64 << 20);
+    reports.expect("Ok(true)");
 }
 
 #[test]

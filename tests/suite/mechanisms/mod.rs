@@ -5,6 +5,7 @@ mod calls_in_graphs;
 mod closures;
 mod endings;
 mod far_calls;
+mod full_heaps;
 mod long_tasks;
 mod near_calls;
 mod procedures;

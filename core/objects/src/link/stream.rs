@@ -167,7 +167,7 @@ impl<L: Lane + ?Sized> Stream<L> {
         extra.bytes.clear();
         let body = match extra.bytes.reserve(size).and_then(|()| extra.bytes.extend(start)) {
             Ok(()) => Body::Large(extra),
-            Err(error) => Body::Failed(Box::new(error)),
+            Err(error) => Body::Failed(error.into()),
         };
         self.arriving = Some((Message { head, body }, size - SMALL));
         self.receive_rest(true)

@@ -110,24 +110,28 @@ impl<L: Lane> ClientOn<L> {
             other: &mut other,
         };
         if let Err(cause) = sys::guard_fn(service.0, &mut call) {
-            objects.abandon(&cause);
+            objects.abandon(&cause.error);
             other = Some(Err(cause));
         }
         match other {
             None => _ = self.stream.send_small(head, reply),
             Some(Ok(answer)) => self.reply(head, *answer, plane),
-            Some(Err(error)) => self.fail(head, &error),
+            Some(Err(fault)) => self.fail(head, &fault.error),
         }
     }
 
     /// Answers a call that is long or has handles, and returns its head.
     #[inline(never)]
     fn answer_other(&mut self, home: Home<'_>, call: Message) -> Head {
-        match encoding::open(&call, Some(home.1.directory.clone())) {
+        let open = || Ok(encoding::open(&call, Some(home.1.directory.clone()))?);
+        match sys::guard(open).flatten() {
             Ok((bytes, mut baggage)) => {
                 self.answer(home, (call.head, bytes, Some(&mut baggage)), &mut Small::default());
             }
-            Err(error) => self.fail(Head { code: 0, ..call.head }, &error),
+            Err(fault) => {
+                let code = if matches!(call.body, Body::Failed(_)) { Head::UNREAD } else { 0 };
+                self.fail(Head { code, ..call.head }, &fault.error);
+            }
         }
         self.stream.recycle(call.body);
         call.head

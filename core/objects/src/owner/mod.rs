@@ -51,13 +51,17 @@ impl Target<'_> {
         object.map(|object| *object).ok_or_else(|| CallError::Stale.into())
     }
 
-    /// Runs a constructor, and keeps its object.
+    /// Makes sure of room for an object.
+    pub fn reserve<T>(&mut self) -> Result<(), CallError> {
+        self.objects.reserve(size_of::<T>())
+    }
+
+    /// Runs a constructor, after `reserve`, and keeps its object.
     pub fn create<T: Any, E: Display>(
         &mut self,
         constructor: &str,
         construct: impl FnOnce() -> Result<T, E>,
     ) -> Result<(), Fault> {
-        self.objects.reserve(size_of::<T>())?;
         let object = sys::catch(|| construct().map_err(|cause| cause.to_string())).flatten();
         let object = object
             .map_err(|cause| CallError::Construction { constructor: constructor.into(), cause })?;
@@ -187,7 +191,8 @@ impl Owner {
                 depth = head.depth();
                 let target = &mut Target { objects, address: &mut head.object, plane, site };
                 let ran = sys::guard(|| parcel.run(target));
-                if let Err(error) = ran.inspect_err(|cause| objects.abandon(cause)).flatten() {
+                if let Err(error) = ran.inspect_err(|cause| objects.abandon(&cause.error)).flatten()
+                {
                     parcel.fail(error);
                     head.code = Head::FAILED;
                 }

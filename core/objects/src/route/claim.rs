@@ -11,8 +11,8 @@ use super::container::Container;
 use super::state::State;
 use crate::directory::WeakDirectory;
 use crate::encoding::{self, Baggage};
-use crate::message::{Address, Body, Head, Message};
-use crate::{CallError, Directory, Fault, Method, parcel, sys};
+use crate::message::{Body, Head, Message};
+use crate::{Directory, Fault, Method, parcel, sys};
 
 type Decode<R> = fn(&[u8], Option<&mut Baggage>) -> Result<R, Fault>;
 
@@ -26,8 +26,13 @@ impl Decoder {
 
     #[inline(always)]
     pub fn of<M: Method>() -> Self {
-        let decode: Decode<M::Output> =
-            |bytes, baggage| Ok(M::receive(encoding::decode(bytes, baggage)?)?);
+        let decode: Decode<M::Output> = |bytes, baggage| {
+            let output = encoding::decode(bytes, baggage).and_then(|wire| Ok(M::receive(wire)?));
+            output.map_err(|mut fault| {
+                fault.error.note_run();
+                fault
+            })
+        };
         // SAFETY: it is only called once it has its type back.
         Self(unsafe { transmute::<Decode<M::Output>, fn()>(decode) })
     }
@@ -110,7 +115,7 @@ impl<R> Claim<R> {
     }
 
     /// Takes the result if it has come. Otherwise `waker` hears when it does.
-    pub fn take(self, waker: Option<&Waker>) -> Result<Result<R, CallError>, Self> {
+    pub fn take(self, waker: Option<&Waker>) -> Result<Result<R, Fault>, Self> {
         let Self { cell, index, .. } = self;
         // Cloning a waker is a user's code, and so is dropping the one that it replaces.
         let mut waker = waker.cloned();
@@ -136,8 +141,10 @@ impl<R> Claim<R> {
             // SAFETY: only a far call's reply opens, and `new` vouches for its decoder.
             let decode =
                 |(bytes, mut baggage)| unsafe { decoder.typed()(bytes, Some(&mut baggage)) };
-            return Ok(encoding::open(&reply, directory())
-                .and_then(|opened| decode(opened).map_err(|error| *error)));
+            return Ok(match fault_from(&mut reply) {
+                Some(fault) => Err(fault),
+                None => encoding::open(&reply, directory()).map_err(Fault::from).and_then(decode),
+            });
         };
         // SAFETY: `new` vouches for the type, and the reply has just left its container.
         let result = unsafe { parcel::open(parcel, reply.head.has(Head::FAILED)) };
@@ -201,30 +208,24 @@ impl<R> Claim<R> {
     }
 }
 
-/// The error in a reply, if it is one. Runs no user's code.
-fn error_from(reply: &mut Message) -> Option<CallError> {
-    let has_failed = reply.head.has(Head::FAILED);
-    match &mut reply.body {
-        Body::Near(parcel) if has_failed => {
-            reply.head.code = 0;
-            // SAFETY: the flag says that it holds an error, and is cleared now that that is taken.
-            unsafe { parcel::open::<()>(parcel, true) }.err()
-        }
-        Body::Failed(error) => Some((**error).clone()),
-        _ if has_failed => encoding::open(reply, None).err(),
-        _ => None,
+/// Takes the error out of a reply, if it is one. Runs no user's code.
+pub fn fault_from(reply: &mut Message) -> Option<Fault> {
+    if !reply.head.has(Head::FAILED) && !matches!(reply.body, Body::Failed(_)) {
+        return None;
     }
-}
-
-/// Reads a constructor's reply.
-pub fn address_from(reply: &mut Message) -> Result<Address, CallError> {
-    error_from(reply).map_or(Ok(reply.head.object), Err)
+    let mut reply = core::mem::replace(reply, Message::EMPTY);
+    match reply.body {
+        // SAFETY: the flag says that it holds an error, and no one else has the reply now.
+        Body::Near(ref mut parcel) => unsafe { parcel::open::<()>(parcel, true) }.err(),
+        Body::Failed(fault) => Some(fault),
+        _ => encoding::open(&reply, None).err().map(Fault::from),
+    }
 }
 
 /// Drops a reply that no one took: its value, its handles, or its error with a warning.
 pub fn discard(mut reply: Message, directory: &WeakDirectory) {
-    match error_from(&mut reply) {
-        Some(error) => sys::warn_unheard(&error),
+    match fault_from(&mut reply) {
+        Some(fault) => sys::warn_unheard(&fault.error),
         None => drop(encoding::open(&reply, directory.upgrade())),
     }
 }

@@ -9,24 +9,13 @@
 //! A small call with nothing special about it uses plain forms of the same states.
 
 use alloc::boxed::Box;
-use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::task::Waker;
 
 use super::claim::Decoder;
-use crate::Block;
-use crate::handle::Proxy;
+use super::errand::Errand;
 use crate::message::{Body, Head, Message, SMALL};
 use crate::parcel::{Inline, Parcel};
-
-/// What a call has beside its result. Most have none.
-#[derive(Default)]
-pub struct Errand {
-    /// The handle that the reply resolves.
-    pub creation: Option<Arc<Proxy>>,
-    /// What a far owner may read until then.
-    pub loans: Vec<Arc<Block>>,
-}
 
 #[derive(Default)]
 pub struct Locked {

@@ -46,6 +46,11 @@ impl Gate {
         self.is_passed.store(true, Ordering::Relaxed);
         Ok(())
     }
+
+    /// Takes the holds back from a receiver that never read the message.
+    pub fn recall(&self) {
+        self.is_passed.store(false, Ordering::Relaxed);
+    }
 }
 
 impl Wake for Gate {

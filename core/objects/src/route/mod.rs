@@ -5,6 +5,7 @@ mod cell;
 #[allow(unsafe_code)]
 mod claim;
 mod container;
+mod errand;
 mod express;
 mod gate;
 #[allow(unsafe_code)]
@@ -44,6 +45,7 @@ pub enum Aim<'a> {
 pub struct Route {
     pub plane: u16,
     pub name: String,
+    has_fixed_heap: bool,
     /// What a far owner can read of this address space. `None` if it is near.
     reach: Option<Reach>,
     table: Arc<Table>,
@@ -53,7 +55,7 @@ pub struct Route {
 
 impl Route {
     pub fn new(
-        (plane, name): (u16, String),
+        (plane, name, has_fixed_heap): (u16, String, bool),
         wire: Wire,
         credits: u32,
         table: Arc<Table>,
@@ -65,7 +67,7 @@ impl Route {
         let cell = Cell::new(state);
         // An owner starts by assuming that its callers need telling.
         cell.with(State::stop_listening);
-        Self { plane, name, reach, table, directory, cell }
+        Self { plane, name, has_fixed_heap, reach, table, directory, cell }
     }
 
     pub fn is_near(&self) -> bool {

@@ -5,10 +5,11 @@ use alloc::sync::Arc;
 use core::task::Waker;
 
 use super::claim::Decoder;
-use super::container::{Errand, Locked};
+use super::container::Locked;
 use super::state::{Held, State};
 use super::{Aim, Claim, Gate, Route};
 use crate::encoding::{self, put_slice};
+use crate::error::Unused;
 use crate::handle::Proxy;
 use crate::message::{Address, Body, Extra, Head, Message};
 use crate::parcel::Parcel;
@@ -89,15 +90,16 @@ impl Route {
     ) {
         let mut locked = Locked { is_abandoned: true, is_urgent: true, ..Locked::default() };
         // Checked near as well, so that a program that works there works everywhere.
-        let call = self.table.index_of(&M::FUNCTION).and_then(|_| self.admit()).and_then(|()| {
-            self.pack::<M>(arguments, slices, &mut locked).map_err(|(error, _)| error)
-        });
-        match call {
-            Ok(call) => {
+        let call = match self.table.index_of(&M::FUNCTION).and_then(|_| self.admit()) {
+            Ok(()) => {
                 locked.errand.get_or_insert_default().creation = Some(proxy.clone());
-                self.submit(Aim::Plane, call, locked);
+                self.pack::<M>(arguments, slices, &mut locked)
             }
-            Err(error) => drop(proxy.address.call_once(|| Err(error))),
+            Err(error) => Err((error, arguments)),
+        };
+        match call {
+            Ok(call) => _ = self.submit(Aim::Plane, call, locked),
+            Err((error, arguments)) => proxy.resolve(Err(error.with(arguments))),
         }
     }
 
@@ -170,8 +172,7 @@ impl Route {
             return Ok(held(0, Body::Near(Parcel::call::<M>(arguments, extra))));
         }
         if let Some(extra) = extra.as_mut().filter(|extra| !extra.loans.is_empty()) {
-            let loans = core::mem::take(&mut extra.loans);
-            locked.errand = Some(Box::new(Errand { loans, creation: None }));
+            locked.errand.get_or_insert_default().loans = core::mem::take(&mut extra.loans);
         }
         let encode =
             |index| Ok((index, encoding::encode(&arguments, extra, || self.directory.upgrade())?));
@@ -183,6 +184,13 @@ impl Route {
             let route = self.clone();
             Gate::new(handles, move || _ = route.pump())
         });
+        // An owner needs no heap for a small call of a method.
+        if self.has_fixed_heap && (locked.errand.is_some() || matches!(body, Body::Large(_))) {
+            let errand = locked.errand.get_or_insert_default();
+            (errand.arguments, errand.gate) = (Unused::new(arguments), gate.clone());
+            // Or the handles would keep their objects alive until someone next looked.
+            locked.is_urgent |= gate.is_some();
+        }
         Ok(Held { gate, decoder: Decoder::of::<M>(), ..held(index, body) })
     }
 

@@ -199,12 +199,16 @@ impl State {
     }
 
     #[inline(never)]
-    fn accept(&mut self, reply: Message) {
+    fn accept(&mut self, mut reply: Message) {
         let head = reply.head;
         self.is_calm = false;
         // What a far owner writes is input: a reply to no call is ignored.
         if !self.containers.locked(head.container).is_some_and(|locked| locked.is_sent) {
             return;
+        }
+        // It is this end that had no room.
+        if let Body::Failed(fault) = &mut reply.body {
+            fault.error.note_run();
         }
         if head.has(Head::LATE) {
             self.deferred = self.deferred.saturating_sub(1);
@@ -233,11 +237,7 @@ impl State {
             extra.loans.clear();
         }
         if let Some(mut errand) = errand {
-            errand.loans.clear();
-            if let Some(proxy) = &errand.creation {
-                proxy.address.call_once(|| super::claim::address_from(&mut reply));
-                reply = Message { head: Head::default(), body: Body::EMPTY };
-            }
+            errand.end(&mut reply);
             self.later.push(Later::Drop(errand));
         }
         if !is_abandoned {

@@ -6,7 +6,7 @@ use core::mem::transmute;
 
 use super::Local;
 use super::sync::{Ordering, fence};
-use crate::{CallError, Fault};
+use crate::{CallError, Fault, Plane};
 
 // Each target's crate defines these.
 unsafe extern "Rust" {
@@ -78,7 +78,15 @@ pub(crate) fn guard_fn<T>(body: extern "C" fn(&mut T), data: &mut T) -> Result<(
 #[cold]
 fn after_abandoning() -> Fault {
     drop(codelet_local().baggage.take());
-    let error = heap_full(codelet_heap()[2]);
+    let mut error = heap_full(codelet_heap()[2]);
+    error.note_run();
+    let count = codelet_local().abandoned.get() + 1;
+    codelet_local().abandoned.set(count);
+    if count.is_power_of_two() {
+        super::warn(format_args!(
+            "ran out of heap in {count} of its calls, whose memory is lost: use `try_reserve`"
+        ));
+    }
     codelet_local().epilogue.take().into_iter().for_each(|epilogue| epilogue(error.clone()));
     error.into()
 }
@@ -112,7 +120,15 @@ pub(crate) fn admit(bytes: usize) -> Result<(), CallError> {
 pub(crate) fn heap_full(bytes: usize) -> CallError {
     let [free, size, _] = codelet_heap();
     let free = free.saturating_sub(size / 16);
-    CallError::HeapFull { needed: bytes as u64, free: free as u64, size: size as u64 }
+    let plane = in_runtime(|| Plane::current().map(|plane| plane.name().into()));
+    let [needed, free, size] = [bytes, free, size].map(|bytes| bytes as u64);
+    CallError::HeapFull {
+        plane: plane.unwrap_or_default(),
+        needed,
+        free,
+        size,
+        may_have_run: false,
+    }
 }
 
 /// Every core is a plane, and planes never wait.

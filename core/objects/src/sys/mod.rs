@@ -59,6 +59,9 @@ pub struct Local {
     is_in_runtime: Cell<bool>,
     #[cfg(target_os = "none")]
     epilogue: Cell<Option<Deed<CallError>>>,
+    /// How many calls and tasks have run out of heap.
+    #[cfg(target_os = "none")]
+    abandoned: Cell<u32>,
     /// How deep it is in `without_recursion`, and what that has put off.
     depth: Cell<u8>,
     put_off: RefCell<VecDeque<Deed<()>>>,
@@ -75,6 +78,8 @@ impl Local {
             is_in_runtime: Cell::new(false),
             #[cfg(target_os = "none")]
             epilogue: Cell::new(None),
+            #[cfg(target_os = "none")]
+            abandoned: Cell::new(0),
             depth: Cell::new(0),
             put_off: RefCell::new(VecDeque::new()),
         }

@@ -108,7 +108,11 @@ pub struct Machine<'a> {
 }
 
 pub fn on_many_universes(test: impl Fn(&mut Machine<'_>)) {
-    let system = |name: &str| SystemEntry { name: name.into(), planes: vec![name.into()] };
+    let system = |name: &str| SystemEntry {
+        name: name.into(),
+        planes: vec![name.into()],
+        has_fixed_heaps: name != "host",
+    };
     let functions = IMAGE.functions.iter().map(|function| function.fingerprint).collect();
     let roster = Roster { systems: ["host", "a", "b"].map(system).into(), slots: 4, functions };
     let charter = Charter { roster, inside: 1..3, has_barrier: false };

@@ -70,7 +70,11 @@ pub type Stop = Box<dyn FnOnce() + Send>;
 
 pub fn one_plane() -> (Plane, Server, Stop) {
     let (bell, is_over) = (Arc::<Latch>::default(), Arc::<AtomicBool>::default());
-    let systems = vec![SystemEntry { name: "host".into(), planes: vec!["plane".into()] }];
+    let systems = vec![SystemEntry {
+        name: "host".into(),
+        planes: vec!["plane".into()],
+        has_fixed_heaps: false,
+    }];
     let functions = IMAGE.functions.iter().map(|function| function.fingerprint).collect();
     let (directory, mut inboxes) = Directory::new(Setup {
         roster: Roster { systems, slots: 2, functions },

@@ -11,6 +11,7 @@ use crate::support::{Barrier, Reports, pairs, start_with_two_slots, wait_until};
 
 conformance!(by_placement:
     a_full_queue_refuses_a_method_with_its_size_and_loses_nothing,
+    a_full_queue_gives_a_constructors_arguments_back,
     a_full_queue_makes_a_program_thread_wait,
     two_planes_that_flood_each_other_both_finish,
     two_planes_that_flood_each_other_for_handles_both_finish,
@@ -38,6 +39,16 @@ fn a_full_queue_refuses_a_method_with_its_size_and_loses_nothing(placement: &str
         drop(stopped);
         wait_until("every call has run", || counter.get().wait() == Ok(made));
     }
+}
+
+fn a_full_queue_gives_a_constructors_arguments_back(placement: &str) {
+    let universe = start_with_two_slots(placement);
+    // A plane serves none of its own calls while it is in a method.
+    let agent = Reports::new(&universe).agent(&universe.planes().last().unwrap());
+    let (made, error, arguments) = agent.fill_queue_with_counters().wait().unwrap().unwrap();
+    assert!(error.starts_with("Some(Err(QueueFull"), "{error}");
+    assert!((512..=514).contains(&made), "{made}");
+    assert_eq!(arguments, (3 * made,));
 }
 
 fn a_full_queue_makes_a_program_thread_wait(placement: &str) {
