@@ -102,7 +102,7 @@ impl<R> Claim<R> {
     /// enough for a short call not to see the clock.
     #[inline(always)]
     pub fn spin(&self) {
-        for _ in 0..200 {
+        for _ in 0..if cfg!(loom) { 1 } else { 200 } {
             let is_due = |state: &mut State| {
                 state.pump();
                 state.containers.get(self.index).is_locked()

@@ -29,7 +29,7 @@ const HELD_PER_CREDIT: usize = 256;
 /// How many bytes of arguments may be under way, beyond the call that passes this.
 const MAX_BYTES: usize = 64 << 20;
 /// How many calls in a row must need no doorbell before the route stops listening for one.
-const QUIET_CALLS: u32 = 64;
+const QUIET_CALLS: u32 = if cfg!(loom) { 1 } else { 64 };
 /// The most bytes of spare room that are kept.
 const MAX_SPARE: usize = if cfg!(target_os = "none") { 64 << 10 } else { 8 << 20 };
 

@@ -6,10 +6,7 @@ use std::cell::Cell;
 use std::format;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::string::String;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
-use std::task::{Wake, Waker};
-use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use rustix::thread::{MembarrierCommand, membarrier};
@@ -107,7 +104,7 @@ pub(crate) fn relax() {
     #[cfg(loom)]
     loom::thread::yield_now();
     #[cfg(not(loom))]
-    thread::yield_now();
+    std::thread::yield_now();
 }
 
 /// Pauses for about half the time that a caller needs to make `depth` calls. Each look that an
@@ -165,38 +162,4 @@ pub(crate) fn admit(_bytes: usize) -> Result<(), CallError> {
 
 pub(crate) fn heap_full(bytes: usize) -> CallError {
     CallError::invalid(format_args!("the operating system refused {bytes} bytes"))
-}
-
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
-    }
-}
-
-/// Calls `attempt` until it gives a value or the time is up: busily at first, then with a waker
-/// that it must have woken when there is reason to try again.
-pub(crate) fn wait_for<T>(
-    timeout: Option<Duration>,
-    attempt: &mut dyn FnMut(Option<&Waker>) -> Option<T>,
-) -> Option<T> {
-    const SPIN: Duration = Duration::from_micros(3);
-    const YIELD: Duration = Duration::from_micros(100);
-    std::thread_local!(static WAKER: Waker = Arc::new(Unpark(thread::current())).into());
-    let start = Instant::now();
-    loop {
-        let waited = start.elapsed();
-        let left = timeout.map(|timeout| timeout.saturating_sub(waited));
-        let waker = (waited > YIELD).then(|| WAKER.try_with(Waker::clone).ok()).flatten();
-        match (attempt(waker.as_ref()), left) {
-            (Some(value), _) => return Some(value),
-            (None, Some(Duration::ZERO)) => return None,
-            _ if waited < SPIN => {}
-            // The owner may need this very core.
-            _ if waker.is_none() => thread::yield_now(),
-            (None, Some(left)) => thread::park_timeout(left),
-            (None, None) => thread::park(),
-        }
-    }
 }

@@ -5,6 +5,8 @@
 mod bare;
 #[cfg(not(target_os = "none"))]
 mod hosted;
+#[cfg(not(target_os = "none"))]
+mod wait;
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -18,6 +20,8 @@ pub(crate) use bare::*;
 use codelet_core::kernel::Fingerprint;
 #[cfg(not(target_os = "none"))]
 pub use hosted::*;
+#[cfg(not(target_os = "none"))]
+pub(crate) use wait::wait_for;
 
 use crate::encoding::Baggage;
 use crate::{CallError, Plane};

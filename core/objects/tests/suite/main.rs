@@ -9,6 +9,8 @@ extern crate self as codelet;
 mod cached;
 #[cfg(not(loom))]
 mod far;
+#[allow(unsafe_code)]
+mod lanes;
 #[path = "../../../tests/suite/latch.rs"]
 mod latch;
 mod ledger;

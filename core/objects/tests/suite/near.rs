@@ -1,7 +1,6 @@
 //! The shipped container, desk, biased lock and pending creation queue, under races.
 //!
-//! Callers enter the plane where the queue may fill, so that their calls are held. A program thread
-//! would wait in a way that loom cannot see.
+//! A caller that has entered the plane has its calls held when the queue is full. Any other waits.
 
 use std::sync::Arc;
 
@@ -41,6 +40,28 @@ fn a_call_wakes_its_owner_and_a_filled_container_wakes_its_caller() {
         assert_eq!(block_on(plane.run(|| 7)), Ok(7));
         plane.run(stop);
         owner.join().unwrap();
+    });
+}
+
+#[test]
+fn a_program_thread_sleeps_until_its_result_has_come() {
+    model(2, || {
+        let (plane, server, stop) = one_plane();
+        let owner = spawn(|| server.serve());
+        assert_eq!(plane.run(|| (stop(), 7).1).wait(), Ok(7));
+        owner.join().unwrap();
+    });
+}
+
+#[test]
+fn a_program_thread_sleeps_until_a_full_queue_has_room() {
+    model(1, || {
+        let (plane, server, stop) = one_plane();
+        let calls = [1, 2].map(|number| plane.run(move || number));
+        let owner = spawn(|| server.serve());
+        plane.run(stop);
+        owner.join().unwrap();
+        assert_eq!(calls.map(poll), [1, 2]);
     });
 }
 

@@ -1,0 +1,174 @@
+//! The shipped lanes between two address spaces, under races between a program thread and a
+//! guest's plane, each of which sleeps whenever it can.
+//!
+//! The guest's thread also passes its own knocks on. A third thread for that takes loom minutes, and
+//! how it would sleep is among `codelet-core`'s models.
+
+use std::ptr::NonNull;
+#[cfg(not(loom))]
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicBool, Ordering, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use codelet_core::mailbox::{Bells, Doorbell};
+use codelet_core::memory::{LINE, Memory};
+use codelet_core::package::Endpoint;
+use codelet_core::sleep::Activity;
+use codelet_core::window::Layout;
+use codelet_objects::link::{Charter, Mapped, Switchboard};
+use codelet_objects::{Directory, Inboxes, Owner, Roster, Setup, SystemEntry};
+#[cfg(loom)]
+use loom::sync::atomic::AtomicU32;
+
+use crate::latch::Latch;
+use crate::ledger::{IMAGE, Ledger, LedgerHandle, site};
+use crate::threads::{block_on, model, spawn};
+
+/// Zeros, which are empty rings. A word is made when it is first used, since each fence costs loom
+/// a look at every word that there is.
+struct Words(Vec<OnceLock<AtomicU32>>);
+
+impl Words {
+    fn word(&self, at: usize) -> &AtomicU32 {
+        self.0[at].get_or_init(|| AtomicU32::new(0))
+    }
+}
+
+impl Memory for Words {
+    fn words(&self) -> usize {
+        self.0.len()
+    }
+
+    fn load(&self, at: usize, order: Ordering) -> u32 {
+        self.word(at).load(order)
+    }
+
+    fn store(&self, at: usize, value: u32, order: Ordering) {
+        self.word(at).store(value, order);
+    }
+}
+
+// SAFETY: there is no base.
+unsafe impl Mapped for Words {
+    fn base(&self) -> Option<NonNull<u32>> {
+        None
+    }
+}
+
+/// The guest's doorbell. The host's service is always awake, so no one rings for it.
+impl Doorbell for Latch {
+    fn ring(&self, _: Endpoint) {
+        self.ring();
+    }
+}
+
+#[derive(Clone)]
+struct Window {
+    board: Arc<Switchboard<Arc<Words>, Arc<Latch>>>,
+    bell: Arc<Latch>,
+    is_over: Arc<AtomicBool>,
+}
+
+impl Window {
+    /// Its rings have two slots, which hold 100 bytes.
+    fn new() -> Self {
+        let system = |name: &str| SystemEntry {
+            name: name.into(),
+            planes: vec![name.into()],
+            has_fixed_heaps: false,
+        };
+        let functions = IMAGE.functions.iter().map(|function| function.fingerprint).collect();
+        let roster = Roster { systems: ["host", "guest"].map(system).into(), slots: 2, functions };
+        let charter = Charter { roster, inside: 1..2, has_barrier: false };
+        let call_words = charter.words().next_multiple_of(LINE) as u32;
+        let layout = Layout { units: 1, polls: 0, call_words };
+        let memory = Arc::new(Words((0..layout.jobs()).map(|_| OnceLock::new()).collect()));
+        let bell = Arc::<Latch>::default();
+        let board = Switchboard::new(charter, Bells::new(memory, layout, bell.clone()));
+        Self { board, bell, is_over: Arc::default() }
+    }
+
+    fn join(&self, system: u16) -> (Directory, Inboxes) {
+        let (directory, mut inboxes) = Directory::new(Setup {
+            roster: self.board.charter.roster.clone(),
+            system,
+            image: &IMAGE,
+            lane: &mut |caller, owner| self.board.lane(caller, owner, caller == system),
+            bell: &mut |_| Box::new(|| unreachable!("no call is near")),
+            allocator: Box::new(|_, _| None),
+        });
+        (directory, inboxes.remove(0))
+    }
+
+    fn serve(&self, owner: &mut Owner, host: &Directory) {
+        let board = &self.board;
+        let channel = board.outward_channels().find(|channel| channel.caller == 0).unwrap();
+        let mut seen = board.knocks(channel);
+        let presence = board.bells.layout.presence(Endpoint::unit(0));
+        loop {
+            presence.sleep(
+                &*board.bells.memory,
+                Activity::Waiting,
+                || owner.has_mail(),
+                || self.bell.wait(),
+            );
+            if self.is_over.load(Relaxed) {
+                return;
+            }
+            owner.poll();
+            owner.rest();
+            let knocks = board.knocks(channel);
+            if std::mem::replace(&mut seen, knocks) != knocks {
+                host.pump(channel.owner);
+            }
+        }
+    }
+}
+
+/// Has a program thread call a ledger on the guest, which holds `bytes`.
+fn with_far_ledger(bytes: &[u8], test: fn(&LedgerHandle)) {
+    let window = Window::new();
+    let ((host, _inboxes), (_guest, inboxes)) = (window.join(0), window.join(1));
+    let mut owner = Owner::new(inboxes, site());
+    // Before there is another thread, which keeps the model small. This uses every word once.
+    let ledger = Ledger::open_on(host.context("guest").unwrap(), 1);
+    ledger.replace(&[0; 100]);
+    let mut filling = ledger.replace(bytes);
+    while filling.try_take().is_none() {
+        owner.poll();
+    }
+    owner.rest();
+
+    let caller = spawn({
+        let window = window.clone();
+        move || {
+            test(&ledger);
+            window.is_over.store(true, Relaxed);
+            Latch::ring(&window.bell);
+            ledger
+        }
+    });
+    window.serve(&mut owner, &host);
+    caller.join().unwrap();
+}
+
+#[test]
+fn a_far_call_wakes_its_owner_and_the_reply_wakes_its_caller() {
+    model(2, || with_far_ledger(&[7], |ledger| assert_eq!(ledger.push(2).wait(), Ok(vec![7, 2]))));
+}
+
+#[test]
+fn a_call_that_is_longer_than_the_ring_passes() {
+    model(1, || {
+        with_far_ledger(&[7], |ledger| {
+            assert_eq!(block_on(ledger.replace(&[9; 100])), Ok(vec![7]))
+        });
+    });
+}
+
+#[test]
+fn a_reply_that_is_longer_than_the_ring_passes_whole() {
+    model(1, || {
+        with_far_ledger(&[2; 110], |ledger| assert_eq!(ledger.push(2).wait(), Ok(vec![2; 111])));
+    });
+}
