@@ -100,14 +100,12 @@ impl RawHandle {
         arguments: M::Arguments,
         slices: &[Loan<'_>],
     ) -> Pending<M::Output> {
-        let aim = Aim::Object { proxy: &self.proxy, is_ordered: self.is_ordered };
-        self.proxy.route.call::<M>(aim, arguments, slices)
+        self.proxy.route.call_on::<M>((&self.proxy, self.is_ordered), arguments, slices)
     }
 
     /// Ends after the constructor and the calls so far, with an error if the object is not there.
     pub fn ready(&self) -> Pending<()> {
-        let aim = Aim::Object { proxy: &self.proxy, is_ordered: true };
-        self.proxy.route.call::<Ready>(aim, (), &[])
+        self.proxy.route.call_on::<Ready>((&self.proxy, true), (), &[])
     }
 
     /// The arguments of a constructor that was refused.

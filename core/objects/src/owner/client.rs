@@ -20,6 +20,9 @@ use crate::{CallError, Plane, sys};
 /// about one round trip, and far quicker than going round the plane's loop.
 const PATIENCE: u32 = if cfg!(loom) { 0 } else { 64 };
 
+/// How many calls in a row are waited for like that, while other callers are not.
+const FAVOURS: usize = 16;
+
 /// An owner's end of a lane, of any kind.
 pub trait Client {
     fn has_mail(&self) -> bool;
@@ -62,7 +65,7 @@ impl<L: Lane> Client for ClientOn<L> {
         let mut depth = 0;
         self.stream.flush();
         let (mut small, mut reply) = (Small::default(), Small::default());
-        for _ in 0..BATCH {
+        for served in 0..BATCH {
             let head = match self.stream.receive_into(&mut small) {
                 Received::Plain => {
                     let call = (small.head(), small.bytes(), None);
@@ -73,7 +76,7 @@ impl<L: Lane> Client for ClientOn<L> {
                 Received::Nothing => return depth,
             };
             depth = head.depth();
-            if is_regular && depth == 0 {
+            if is_regular && depth == 0 && served < FAVOURS {
                 (0..PATIENCE).any(|_| self.stream.lane.has_mail());
             }
         }

@@ -19,33 +19,28 @@ use crate::{CallError, Loan, Method, Operation, Pending};
 type Refusal<M> = (CallError, <M as Operation>::Arguments);
 
 impl Route {
-    /// Calls a method.
+    /// Calls a method of an object, the short way if it can.
     #[inline(always)]
-    pub fn call<M: Method>(
+    pub fn call_on<M: Method>(
         self: &Arc<Self>,
-        aim: Aim<'_>,
+        (proxy, is_ordered): (&Arc<Proxy>, bool),
         arguments: M::Arguments,
         slices: &[Loan<'_>],
     ) -> Pending<M::Output> {
-        let object = match aim {
-            Aim::Object { proxy, .. } => {
-                proxy.address.get().and_then(|address| address.as_ref().ok())
-            }
-            Aim::Plane | Aim::Address(_) => None,
-        };
-        let arguments = match object {
-            Some(&object) => match self.express::<M>(object, arguments) {
+        let arguments = match proxy.address.get() {
+            Some(&Ok(object)) => match self.express::<M>(object, arguments) {
                 // SAFETY: the container has just been locked for this call of `M`.
                 Ok(index) => return unsafe { self.claim::<M>(index) },
                 Err(arguments) => arguments,
             },
-            None => arguments,
+            _ => arguments,
         };
-        self.call_in_turn::<M>(aim, arguments, slices)
+        self.call::<M>(Aim::Object { proxy, is_ordered }, arguments, slices)
     }
 
+    /// Calls a method.
     #[inline(never)]
-    fn call_in_turn<M: Method>(
+    pub fn call<M: Method>(
         self: &Arc<Self>,
         aim: Aim<'_>,
         arguments: M::Arguments,
