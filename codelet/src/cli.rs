@@ -141,9 +141,14 @@ fn with_bar<T>(progress: Progress, tasks: u64, work: impl FnOnce() -> T) -> T {
             if !outlasts(400) {
                 return;
             }
-            let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} tasks, {eta} left");
-            let bar = ProgressBar::new(tasks).with_style(style.expect("the template is valid"));
+            let style = |text| ProgressStyle::with_template(text).expect("the template is valid");
+            let bar = ProgressBar::new(tasks)
+                .with_style(style("{wide_bar} {pos}/{len} tasks, {eta} left"));
             while outlasts(100) {
+                // Loops and procedures run more tasks than their graph has.
+                if progress.tasks() > tasks {
+                    bar.set_style(style("{spinner} {pos} tasks, {elapsed}"));
+                }
                 bar.set_position(progress.tasks());
             }
             bar.finish_and_clear();

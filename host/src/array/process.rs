@@ -132,12 +132,14 @@ fn serve(
     }
     let (window, doorbells) = (Window::open(&file)?, Arc::new(doorbells));
     drop(file);
-    let layout = Layout::read(&*window);
+    // It serves until it is killed.
+    let window: &Window = Box::leak(Box::new(window));
+    let layout = Layout::read(&**window);
     if unit == 0 {
-        Identity::publish(&*window, layout, image);
+        Identity::publish(&**window, layout, image);
         doorbells.ring(Endpoint::HOST);
     }
-    let charter = layout.and_then(|layout| Some((layout, Charter::read(&*window, layout)?)));
+    let charter = layout.and_then(|layout| Some((layout, Charter::read(&**window, layout)?)));
     let (layout, charter) =
         charter.ok_or_else(|| io::Error::other("the host is another version"))?;
     if !sys::register_shared_barrier() && charter.has_barrier {
@@ -146,7 +148,7 @@ fn serve(
     sys::warn_through(log::warn);
 
     let board = Switchboard::new(charter, Bells::new(window.clone(), layout, doorbells.clone()));
-    let port = Port::open(&*window, layout, Endpoint::unit(unit), doorbells.clone());
+    let port = Port::open(&**window, layout, Endpoint::unit(unit), doorbells.clone());
     let site = Site { image, unit, units: layout.units, clock: clock::now_as_duration };
     let local = vec![0_u8; layout.local as usize + ALIGN].leak();
     let start = local.as_ptr().align_offset(ALIGN);
@@ -156,7 +158,7 @@ fn serve(
     // has the local memory.
     let server = unsafe {
         let local = local.map(|local| Local::new(local.into(), &CpuCopy));
-        Unit::new(port, site, NonNull::from(&*window).cast(), local)
+        Unit::new(port, site, NonNull::from(&**window).cast(), local)
     };
     // Whoever it waits for may need this very core.
     let pause = |polls: u32| {
@@ -166,5 +168,5 @@ fn serve(
     };
     // After a signal the loop looks round, and waits again.
     let block = || _ = rustix::io::read(&doorbells.0[unit + 1], &mut [0; 8]);
-    Guest::join(board, unit, image).serve(&server, pause, block)
+    Guest::join(board, unit, image).serve(Box::leak(Box::new(server)), pause, block)
 }

@@ -5,10 +5,11 @@ use alloc::sync::Arc;
 use core::task::Waker;
 
 use super::claim::Decoder;
-use super::container::{Errand, Locked};
+use super::container::Locked;
 use super::state::{Held, State};
 use super::{Aim, Claim, Gate, Route};
 use crate::encoding::{self, put_slice};
+use crate::error::Unused;
 use crate::handle::Proxy;
 use crate::message::{Address, Body, Extra, Head, Message};
 use crate::parcel::Parcel;
@@ -18,33 +19,28 @@ use crate::{CallError, Loan, Method, Operation, Pending};
 type Refusal<M> = (CallError, <M as Operation>::Arguments);
 
 impl Route {
-    /// Calls a method.
+    /// Calls a method of an object, the short way if it can.
     #[inline(always)]
-    pub fn call<M: Method>(
+    pub fn call_on<M: Method>(
         self: &Arc<Self>,
-        aim: Aim<'_>,
+        (proxy, is_ordered): (&Arc<Proxy>, bool),
         arguments: M::Arguments,
         slices: &[Loan<'_>],
     ) -> Pending<M::Output> {
-        let object = match aim {
-            Aim::Object { proxy, .. } => {
-                proxy.address.get().and_then(|address| address.as_ref().ok())
-            }
-            Aim::Plane | Aim::Address(_) => None,
-        };
-        let arguments = match object {
-            Some(&object) => match self.express::<M>(object, arguments) {
+        let arguments = match proxy.address.get() {
+            Some(&Ok(object)) if self.may_call() => match self.express::<M>(object, arguments) {
                 // SAFETY: the container has just been locked for this call of `M`.
                 Ok(index) => return unsafe { self.claim::<M>(index) },
                 Err(arguments) => arguments,
             },
-            None => arguments,
+            _ => arguments,
         };
-        self.call_in_turn::<M>(aim, arguments, slices)
+        self.call::<M>(Aim::Object { proxy, is_ordered }, arguments, slices)
     }
 
+    /// Calls a method.
     #[inline(never)]
-    fn call_in_turn<M: Method>(
+    pub fn call<M: Method>(
         self: &Arc<Self>,
         aim: Aim<'_>,
         arguments: M::Arguments,
@@ -89,15 +85,16 @@ impl Route {
     ) {
         let mut locked = Locked { is_abandoned: true, is_urgent: true, ..Locked::default() };
         // Checked near as well, so that a program that works there works everywhere.
-        let call = self.table.index_of(&M::FUNCTION).and_then(|_| self.admit()).and_then(|()| {
-            self.pack::<M>(arguments, slices, &mut locked).map_err(|(error, _)| error)
-        });
-        match call {
-            Ok(call) => {
+        let call = match self.table.index_of(&M::FUNCTION).and_then(|_| self.admit()) {
+            Ok(()) => {
                 locked.errand.get_or_insert_default().creation = Some(proxy.clone());
-                self.submit(Aim::Plane, call, locked);
+                self.pack::<M>(arguments, slices, &mut locked)
             }
-            Err(error) => drop(proxy.address.call_once(|| Err(error))),
+            Err(error) => Err((error, arguments)),
+        };
+        match call {
+            Ok(call) => _ = self.submit(Aim::Plane, call, locked),
+            Err((error, arguments)) => proxy.resolve(Err(error.with(arguments))),
         }
     }
 
@@ -143,7 +140,16 @@ impl Route {
 
     #[inline]
     pub fn admit(&self) -> Result<(), CallError> {
+        if !self.may_call() {
+            return Err(CallError::invalid("the task that made the call has been recalled"));
+        }
         if self.cell.is_crowded() { self.make_room() } else { Ok(()) }
+    }
+
+    /// The host's tasks are never recalled, so it need not look.
+    #[inline(always)]
+    fn may_call(&self) -> bool {
+        self.is_from_host || crate::sys::may_call()
     }
 
     fn extra(&self) -> Box<Extra> {
@@ -170,8 +176,7 @@ impl Route {
             return Ok(held(0, Body::Near(Parcel::call::<M>(arguments, extra))));
         }
         if let Some(extra) = extra.as_mut().filter(|extra| !extra.loans.is_empty()) {
-            let loans = core::mem::take(&mut extra.loans);
-            locked.errand = Some(Box::new(Errand { loans, creation: None }));
+            locked.errand.get_or_insert_default().loans = core::mem::take(&mut extra.loans);
         }
         let encode =
             |index| Ok((index, encoding::encode(&arguments, extra, || self.directory.upgrade())?));
@@ -183,6 +188,13 @@ impl Route {
             let route = self.clone();
             Gate::new(handles, move || _ = route.pump())
         });
+        // An owner needs no heap for a small call of a method.
+        if self.has_fixed_heap && (locked.errand.is_some() || matches!(body, Body::Large(_))) {
+            let errand = locked.errand.get_or_insert_default();
+            (errand.arguments, errand.gate) = (Unused::new(arguments), gate.clone());
+            // Or the handles would keep their objects alive until someone next looked.
+            locked.is_urgent |= gate.is_some();
+        }
         Ok(Held { gate, decoder: Decoder::of::<M>(), ..held(index, body) })
     }
 
