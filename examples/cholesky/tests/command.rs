@@ -5,6 +5,7 @@ use std::{
     process::{Command, Output},
 };
 
+use example_common::testing::{assert_fails, json};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
@@ -44,22 +45,6 @@ fn exact(i: usize, j: usize) -> f64 {
         _ => fastrand::Rng::with_seed((row * ORDER + column) as u64).i8(-3..=3).into(),
     };
     (0..=j).map(|k| l(i, k) * l(j, k)).sum()
-}
-
-#[track_caller]
-fn json(output: Output) -> Value {
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    serde_json::from_slice(&output.stdout).unwrap()
-}
-
-#[track_caller]
-fn assert_fails(output: Output, status: i32, phrases: &[&str]) {
-    let message = String::from_utf8_lossy(&output.stderr);
-    assert_eq!(output.status.code(), Some(status), "{message}");
-    assert_eq!(String::from_utf8_lossy(&output.stdout), "");
-    for phrase in phrases {
-        assert!(message.contains(phrase), "no {phrase:?} in: {message}");
-    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use crate::{
-    Error,
+    Error, Patterns,
     error::bail,
     lines::{Lines, quote, words},
 };
@@ -19,7 +19,7 @@ pub struct Header {
     pub entries: usize,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Format {
     Coordinate,
     Array,
@@ -29,6 +29,7 @@ pub enum Format {
 pub enum Field {
     Real,
     Integer,
+    Pattern,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,9 +51,13 @@ impl Symmetry {
 }
 
 impl Header {
-    pub fn read(lines: &mut Lines<impl Read>, max_order: usize) -> Result<Self, Error> {
+    pub fn read(
+        lines: &mut Lines<impl Read>,
+        max_order: usize,
+        patterns: Patterns,
+    ) -> Result<Self, Error> {
         let Some(banner) = lines.next_text()? else { bail!("the file is empty") };
-        let (format, field, symmetry) = parse_banner(banner)?;
+        let (format, field, symmetry) = parse_banner(banner, patterns)?;
         let Some(size) = lines.next_data()? else { bail!("the file ends before the size line") };
         let (order, entries) = match format {
             Format::Coordinate => {
@@ -69,7 +74,7 @@ impl Header {
     }
 }
 
-fn parse_banner(line: &str) -> Result<(Format, Field, Symmetry), Error> {
+fn parse_banner(line: &str, patterns: Patterns) -> Result<(Format, Field, Symmetry), Error> {
     let banner = line.to_ascii_lowercase();
     // Writers that pass the banner through printf lose one of its two percent signs.
     if !banner.trim_start_matches('%').starts_with("matrixmarket") {
@@ -94,7 +99,11 @@ fn parse_banner(line: &str) -> Result<(Format, Field, Symmetry), Error> {
     let field = match field {
         "real" | "double" => Field::Real,
         "integer" | "unsigned-integer" => Field::Integer,
-        "pattern" => bail!("a pattern matrix has no values; the field must be real or integer"),
+        "pattern" if patterns == Patterns::Refuse => {
+            bail!("a pattern matrix has no values; the field must be real or integer")
+        }
+        "pattern" if format == Format::Array => bail!("a pattern matrix cannot be an array"),
+        "pattern" => Field::Pattern,
         "complex" => bail!("complex matrices are not supported; the field must be real or integer"),
         _ => bail!("unknown field {}; expected real or integer", quote(field)),
     };

@@ -4,32 +4,23 @@ mod graph;
 mod numerics;
 mod tiling;
 
-use std::{fmt, path::PathBuf, process::ExitCode};
+use std::process::ExitCode;
 
-use clap::{Parser, builder::RangedU64ValueParser};
+use clap::Parser;
 use codelet::{
     Report, Universe,
     cli::{self, Failure},
 };
-use matrix_market::Matrix;
-use serde::Serialize;
+use example_common::Run;
+use factorisation::{Input, Summary, row_count};
+use matrix_market::{Matrix, Patterns};
 use tiling::Tiling;
-
-/// A, L and the tiles are dense: 20 n² bytes, or 5 GiB at this order.
-const MAX_ORDER: usize = 16_384;
 
 /// Factors a symmetric positive definite matrix as L L^T, tile by tile, in a dataflow graph.
 #[derive(Parser)]
 struct Args {
-    /// A Matrix Market file; without one, a matrix is generated
-    #[arg(conflicts_with_all = ["size", "seed"])]
-    file: Option<PathBuf>,
-    /// Rows of the generated matrix
-    #[arg(long, value_name = "N", default_value_t = 512, value_parser = row_count())]
-    size: usize,
-    /// Seed of the generated matrix
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    seed: u64,
+    #[command(flatten)]
+    input: Input,
     /// Rows of a tile
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = row_count())]
     tile: usize,
@@ -37,19 +28,12 @@ struct Args {
     options: cli::Options,
 }
 
-fn row_count() -> RangedU64ValueParser<usize> {
-    (1..=MAX_ORDER as u64).into()
-}
-
 pub fn main() -> ExitCode {
     cli::main(|| run(&Args::parse()))
 }
 
 fn run(args: &Args) -> Result<(), Failure> {
-    let a = match &args.file {
-        Some(path) => matrix_market::read(path, MAX_ORDER).map_err(Failure::bad_input)?,
-        None => numerics::generate(args.size, args.seed),
-    };
+    let a = args.input.load(Patterns::Refuse, numerics::generate)?;
     let n = a.order();
     let tiling = Tiling::new(n, args.tile).map_err(Failure::bad_input)?;
     numerics::check_symmetric(&a).map_err(Failure::failed)?;
@@ -68,9 +52,9 @@ fn run(args: &Args) -> Result<(), Failure> {
         logdet: numerics::log_determinant(&l),
         residual: numerics::relative_residual(a, l),
         tile: tiling.side(),
-        tasks,
+        tasks: tasks as u64,
         gflops: (n as f64).powi(3) / 3e9 / report.seconds,
-        report,
+        run: Run::Graph(report),
     })?;
     Ok(())
 }
@@ -87,27 +71,4 @@ fn factor(
     let tasks = graph::add_factorisation(&mut graph, tiling, tiles);
     let report = options.run(&mut graph)?;
     Ok((tiling.join(|index| graph.get(tiles.at(index))), tasks, report))
-}
-
-#[derive(Serialize)]
-struct Summary {
-    n: usize,
-    logdet: f64,
-    residual: f64,
-    tile: usize,
-    tasks: usize,
-    gflops: f64,
-    #[serde(flatten)]
-    report: Report,
-}
-
-impl fmt::Display for Summary {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { n, logdet, residual, tile, tasks, gflops, report } = self;
-        writeln!(f, "matrix    {n} x {n}, in tiles of {tile}")?;
-        writeln!(f, "logdet    {logdet}")?;
-        writeln!(f, "residual  {residual:.1e}")?;
-        writeln!(f, "run       {tasks} tasks in {:.4} s, {gflops:.2} GFLOP/s", report.seconds)?;
-        write!(f, "\n{report}")
-    }
 }

@@ -1,7 +1,8 @@
 //! What the host computes outside the graph: checks on A before, and measures of L after.
 
+use factorisation::view;
 use faer::{
-    Accum, MatMut, Par,
+    Accum, Par,
     linalg::matmul::triangular::{
         self,
         BlockStructure::{Rectangular, TriangularLower, TriangularUpper},
@@ -82,11 +83,6 @@ pub fn relative_residual(mut a: Matrix, mut l: Matrix) -> f64 {
 
 fn diagonal(matrix: &Matrix) -> impl Iterator<Item = f64> {
     (0..matrix.order()).map(|i| matrix[(i, i)])
-}
-
-fn view(matrix: &mut Matrix) -> MatMut<'_, f64> {
-    let order = matrix.order();
-    MatMut::from_column_major_slice_mut(matrix.values_mut(), order, order)
 }
 
 #[cfg(test)]

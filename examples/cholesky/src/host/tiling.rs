@@ -2,9 +2,6 @@
 
 use matrix_market::{Matrix, lower_triangle};
 
-/// Tasks grow as the cube of this: 256 tiles a side make 2.8 million.
-const MAX_TILES_PER_SIDE: usize = 256;
-
 /// How a matrix is cut. The last tiles are padded with the identity, which is its own factor, so
 /// that every kernel sees full tiles.
 #[derive(Clone, Copy, Debug)]
@@ -16,14 +13,7 @@ pub struct Tiling {
 impl Tiling {
     /// Tiles of `side` rows, or one tile if the matrix is smaller than that.
     pub fn new(order: usize, side: usize) -> Result<Self, String> {
-        let least = order.div_ceil(MAX_TILES_PER_SIDE);
-        if side < least {
-            return Err(format!(
-                "--tile {side} cuts {order} rows into more than the limit of \
-                 {MAX_TILES_PER_SIDE} tiles a side; use --tile {least} or more"
-            ));
-        }
-        Ok(Self { order, side: side.min(order) })
+        Ok(Self { order, side: factorisation::check_tile(order, side)? })
     }
 
     /// The rows, and columns, in a tile.
