@@ -1,0 +1,8 @@
+//! The package's one binary: firmware on a board, the `lu` command elsewhere.
+
+#![cfg_attr(target_os = "none", no_std, no_main)]
+
+#[cfg(not(target_os = "none"))]
+mod host;
+
+codelet::main!(lu::IMAGE, host::main);
