@@ -28,7 +28,8 @@ pub fn build<'a>(
     let period = (TASKS_IN_BODY / tiling.count()).clamp(2, MOST_STEPS_IN_BODY) as u64 & !1;
     for (rounds, steps) in [(steps / period, period), (1, steps % period)] {
         if rounds > 0 && steps > 0 {
-            graph.repeat(rounds, body(universe, grids, tiling, steps));
+            let task = graph.repeat(rounds, body(universe, grids, tiling, steps));
+            graph.name(task, format_args!("repeat({rounds} x {steps} steps)"));
         }
     }
     graph
