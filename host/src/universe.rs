@@ -95,7 +95,7 @@ impl Universe {
     }
 
     /// The most bytes that a kernel's arguments can take on every array, or `None` if there is no
-    /// array. Each argument takes up to 256 more than its size, and the task itself up to 1,024.
+    /// array. Each argument takes up to 172 more than its size, and the task itself about 512.
     pub fn task_memory(&self) -> Option<usize> {
         self.runtime.task_memory()
     }

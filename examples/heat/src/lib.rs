@@ -18,7 +18,7 @@
 
 #![no_std]
 
-use codelet::{Tile, TileOut};
+use codelet::{Out, Tile, TileOut};
 
 /// Advances one tile by a step. The four halos are the rows and columns that touch `centre`.
 #[codelet::kernel]
@@ -33,26 +33,28 @@ pub fn step(
     out.fill_rows(|row, out| {
         let up = if row == 0 { &above[0] } else { &centre[row - 1] };
         let down = if row + 1 == centre.rows() { &below[0] } else { &centre[row + 1] };
-        step_row(up, &centre[row], down, [left[row][0], right[row][0]], out.zeroed());
+        step_row(up, &centre[row], down, [left[row][0], right[row][0]], out);
     });
 }
 
-codelet::image!(step, example_common::memory::local_bytes);
+codelet::image!(step);
 
-fn step_row(up: &[f64], here: &[f64], down: &[f64], [left, right]: [f64; 2], out: &mut [f64]) {
-    // With equal lengths and the two ends apart, the loop has no branches, and vectorises.
-    let len = out.len();
-    let (up, here, down) = (&up[..len], &here[..len], &down[..len]);
-    let last = len - 1;
+fn step_row(up: &[f64], here: &[f64], down: &[f64], [left, right]: [f64; 2], out: Out<f64>) {
+    let last = here.len() - 1;
     if last == 0 {
-        out[0] = blend(here[0], up[0], down[0], left, right);
+        out.fill_from([blend(here[0], up[0], down[0], left, right)]);
         return;
     }
-    out[0] = blend(here[0], up[0], down[0], left, here[1]);
-    for at in 1..last {
-        out[at] = blend(here[at], up[at], down[at], here[at - 1], here[at + 1]);
-    }
-    out[last] = blend(here[last], up[last], down[last], here[last - 1], right);
+    // With the two ends apart, the loop has no branches, and vectorises.
+    let (first, rest) = out.split_at(1);
+    let (inner, end) = rest.split_at(last - 1);
+    let sides = here.iter().zip(&here[2..]);
+    let items = here[1..].iter().zip(&up[1..]).zip(&down[1..]).zip(sides);
+    first.fill_from([blend(here[0], up[0], down[0], left, here[1])]);
+    inner.fill_from(
+        items.map(|(((&here, &up), &down), (&left, &right))| blend(here, up, down, left, right)),
+    );
+    end.fill_from([blend(here[last], up[last], down[last], here[last - 1], right)]);
 }
 
 /// Rust neither reorders nor fuses these operations, so every processor gets the same bits.

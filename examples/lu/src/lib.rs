@@ -33,13 +33,4 @@ mod procedures;
 pub use kernels::{gemm, getrf, swap, trsm};
 pub use procedures::{panel, reorder, update};
 
-codelet::image!(
-    panel,
-    update,
-    reorder,
-    getrf,
-    swap,
-    trsm,
-    gemm,
-    example_common::memory::local_bytes
-);
+codelet::image!(panel, update, reorder, getrf, swap, trsm, gemm);

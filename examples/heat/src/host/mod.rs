@@ -50,7 +50,7 @@ pub fn main() -> ExitCode {
 fn run(&Args { size, steps, tile, ref png, ref options }: &Args) -> Result<(), Failure> {
     let start = || Universe::start(&heat::IMAGE, options.on.clone());
     let universe = (!options.serial).then(start).transpose()?;
-    let room = universe.as_ref().map_or(Ok(usize::MAX), memory::room)?;
+    let room = universe.as_ref().map_or(usize::MAX, memory::room);
     let tiling = Tiling::new(size, tile, room).map_err(Failure::bad_input)?;
     let picture = png.as_deref().map(|path| Picture::create(path, size)).transpose()?;
 

@@ -38,7 +38,7 @@ fn run(Args { input, tile, options }: &Args) -> Result<(), Failure> {
     let n = a.order();
     let start = || Universe::start(&lu::IMAGE, options.on.clone());
     let universe = (!options.serial).then(start).transpose()?;
-    let room = universe.as_ref().map_or(Ok(usize::MAX), memory::room)?;
+    let room = universe.as_ref().map_or(usize::MAX, memory::room);
     // A `gemm` takes three tiles.
     let tile = tile.unwrap_or(DEFAULT_TILE.min((room / 3).isqrt()).max(least_tile(n)));
     let tile = check_tile(n, tile).map_err(Failure::bad_input)?;
