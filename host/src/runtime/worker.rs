@@ -239,6 +239,11 @@ impl Worker {
 /// Runs a task that has left its seat's slot. Gives the ticket back if it is unfinished.
 fn poll(runtime: &Arc<Runtime>, seat: usize, mut ticket: Ticket) -> Option<Ticket> {
     let holder = Holder { runtime, seat, is_seated: false, unit: seat };
+    // A blocking task may have waited long for its thread.
+    if ticket.is_void() && !ticket.rules().is_some_and(|rules| rules.is_resumable) {
+        runtime.release(ticket);
+        return None;
+    }
     match ticket.fire(holder, &runtime.site(), &Cursor::default()).map(|stop| *stop) {
         Some(Stop::Unfinished) => return Some(ticket),
         stop => stop.into_iter().for_each(|stop| ticket.settle(holder, stop)),
