@@ -53,7 +53,13 @@ impl Runtime {
         let threads =
             &self.homes[..self.homes.partition_point(|&home| usize::from(home) < self.threads)];
         if grain != Grain::Exact || !(self.has_arrays() || tasks.has_rules()) {
-            return tasks.plan(own.as_ref().map_or(threads, |own| own), grain, None);
+            let mut plan = tasks.plan(own.as_ref().map_or(threads, |own| own), grain, None)?;
+            if tasks.can_defer {
+                // The exit must go before the deeper frames that tail calls open, or frames pile up.
+                plan.terms.resize(plan.exit() as usize, Terms::default());
+                plan.terms.push(Terms { reach: Reach::THREADS, priority: i8::MAX.into() });
+            }
+            return Ok(plan);
         }
         let (loads, last_homes, mistake) = Default::default();
         let mut placer = Placing {
