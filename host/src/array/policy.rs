@@ -123,6 +123,11 @@ impl Service<'_> {
                 look_at(now + PATIENCE.max(waited / 8));
             }
         }
+        // Jobs that were taken back keep their slots, perhaps for ever.
+        if self.jobs.iter().flatten().any(|job| job.ticket.is_none()) {
+            self.seat.pass_on_void();
+            look_at(now + PAUSE);
+        }
         // Another array's transfer may be holding the room that a job waits for.
         if self
             .unsent

@@ -75,6 +75,27 @@ impl Seat {
         self.runtime.requeue(to.unwrap_or(self.index), ticket.given);
     }
 
+    /// Gives the ready clusters of failed runs to the first seat, which skips them. Here they would
+    /// wait for a slot.
+    pub fn pass_on_void(&self) {
+        let mut void = foldhash::HashSet::default();
+        self.runtime
+            .frames
+            .for_each(|frame| void.extend(frame.run.has_failed().then_some(frame.id)));
+        if void.is_empty() {
+            return;
+        }
+        let mut own = self.subsystem().turn();
+        let (passed, kept): (Vec<_>, Vec<_>) =
+            own.drain().partition(|(_, ready)| void.contains(&ready.id.frame));
+        kept.into_iter().for_each(|(reach, ready)| own.queue(reach, ready));
+        drop(own);
+        let mut first = self.runtime.subsystems[0].turn();
+        passed.into_iter().for_each(|(_, ready)| first.queue(Reach::THREADS, ready));
+        drop(first);
+        self.runtime.wake(&[0], false);
+    }
+
     /// Whether a cluster's plan put it here, rather than a theft.
     pub fn is_home_of(&self, ticket: &Ticket) -> bool {
         ticket.frame.plan.home(ticket.cluster()) == self.index
