@@ -196,7 +196,7 @@ impl Service<'_> {
             _ => return again,
         };
         if handshake.stage(window) > latest || !handshake.recall(window, latest) {
-            self.jobs[slot].as_mut()?.is_kept |= is_overdue;
+            self.jobs[slot].as_mut()?.is_kept |= is_overdue && thread.is_some();
             return again;
         }
         let ticket = self.jobs[slot].as_mut()?.ticket.take()?;
