@@ -80,7 +80,7 @@ pub fn advance(Step { seconds, force, paint }: Step, particles: &mut [Particle])
     }
 }
 
-/// Its values take all the room that a call has, and with `Some(extra)` one byte more.
+/// Its values take all the room that a delegation has, and with `Some(extra)` one byte more.
 #[codelet::kernel]
 pub fn unpack(rows: [[u8; 32]; 15], last: [u8; 31], extra: Option<u8>, out: &mut [u8]) {
     let bytes = rows.into_iter().flatten().chain(last).chain(extra);

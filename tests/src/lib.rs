@@ -13,6 +13,10 @@ pub mod faults;
 pub mod objects;
 pub mod units;
 
+pub mod procedures;
+pub mod results;
+pub mod stalls;
+
 codelet::image!(
     data::increment,
     data::fill,
@@ -35,6 +39,34 @@ codelet::image!(
     objects::sign,
     objects::note_and_refuse,
     objects::wait_in_a_task,
+    procedures::plus,
+    procedures::fib,
+    procedures::hail,
+    procedures::collatz,
+    procedures::triangle,
+    procedures::count_up,
+    procedures::sum_bytes,
+    procedures::sum_halves,
+    procedures::scramble,
+    procedures::stumble,
+    procedures::leaves,
+    procedures::fail_as,
+    procedures::maybe_fail,
+    procedures::fail_in_turn,
+    procedures::never_fail,
+    procedures::meet,
+    procedures::meet_in_pairs,
+    results::split_words,
+    results::parse_word,
+    results::sign_part,
+    results::sum_floats,
+    results::add_floats,
+    results::spell,
+    results::bracket,
+    stalls::space,
+    stalls::stall,
+    stalls::stall_with_effects,
+    stalls::await_cancellation,
     units::locate,
     units::relay,
     units::converge,

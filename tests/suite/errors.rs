@@ -116,18 +116,28 @@ fn a_kernel_must_be_in_the_image() {
 }
 
 #[test]
-fn values_one_byte_too_large_are_refused() {
-    let message = refusal(&start("threads:1"), |graph| {
-        let out = graph.buffer(vec![]);
-        graph.add(unpack::task([[0; 32]; 15], [0; 31], Some(0), out));
-    });
-    let cause = "its plain arguments take more than 512 bytes: pass large data in a buffer";
-    assert_eq!(message, format!("task 1 cannot run: {cause}"));
+fn only_a_delegation_limits_the_size_of_values() {
+    #[codelet::kernel]
+    fn hand_on(extra: Option<u8>, _out: &mut [u8], unit: &mut codelet::Context) {
+        unit.delegate::<unpack>(0, ([[1; 32]; 15], [2; 31], extra));
+    }
+    codelet::image!(hand_on, unpack);
+    let universe = try_start(&IMAGE, "threads:1").unwrap();
+    let mut graph = universe.graph();
+    let out = graph.buffer(vec![0; 512]);
+    graph.add(unpack::task([[0; 32]; 15], [0; 31], Some(3), out));
+    graph.add(hand_on::task(None, out));
+    graph.run().unwrap();
+    assert_eq!(graph.get(out)[509..], [2, 2, 3]);
+
+    graph.add(hand_on::task(Some(0), out));
+    let cause = "cannot delegate `unpack` to unit 0: its plain arguments take more than 512 bytes";
+    assert_eq!(failure(graph.run()).2, cause);
 }
 
 #[test]
 fn work_that_no_board_can_run_asks_for_a_thread() {
-    const ADVICE: &str = ", so it needs a host thread: add `threads:1` to the placement";
+    const ADVICE: &str = ": add `threads:1` to the placement";
     let universe = start("qemu-riscv64:1");
     let message = refusal(&universe, |graph| {
         let gate = graph.buffer(vec![0; 1 << 26]);

@@ -4,7 +4,9 @@ use codelet::{Error, Kernel};
 use codelet_tests::faults::{TRAPS, leap, overflow, trap};
 use codelet_tests::units::{locate, unlisted};
 
-use crate::support::{Scenario, assert_usable, failure, prebuilt_board, start, try_start};
+use crate::support::{
+    Scenario, assert_usable, failure, prebuilt, prebuilt_board, start, try_start, wait_until,
+};
 
 #[test]
 fn a_hart_has_two_mebibytes_of_stack_and_an_overflow_is_caught() {
@@ -52,10 +54,37 @@ fn a_trap_fails_its_task_and_leaves_its_buffer_as_it_was() {
 }
 
 #[test]
-fn firmware_that_lacks_a_kernel_is_refused_by_its_name() {
+fn firmware_that_lacks_a_kernel_is_never_given_it() {
     codelet::image!(overflow, unlisted);
-    let error = try_start(&IMAGE, "threads:1,qemu-riscv64:2").err().unwrap();
-    let cause = "the image has no `unlisted` with the host's signature".into();
+    let universe = try_start(&IMAGE, &prebuilt("threads:1,qemu-riscv64:2")).unwrap();
+    let mut graph = universe.graph();
+    let (progress, lacking) = (graph.progress(), [(); 20].map(|()| graph.add(unlisted::task())));
+    (0..5).for_each(|_| _ = graph.add(overflow::task(0)));
+    // While this keeps the thread, the board has to pass over more urgent tasks to find its own.
+    let busy = graph.add(move || wait_until("the board has run five", || progress.tasks() >= 5));
+    graph.priority(busy, 2);
+    lacking.into_iter().for_each(|task| graph.priority(task, 1));
+    let report = graph.run().unwrap();
+    assert_eq!(Vec::from_iter(report.subsystems.iter().map(|manager| manager.tasks)), [21, 5]);
+
+    graph.pin(lacking[0], "qemu-riscv64");
+    let message = "task 0 (unlisted) cannot run: no image that it could run on has its kernel";
+    assert_eq!(graph.run().unwrap_err().to_string(), message);
+
+    let universe = try_start(&IMAGE, prebuilt_board()).unwrap();
+    let mut graph = universe.graph();
+    graph.add(unlisted::task());
+    let advice = ": add `threads:1` to the placement";
+    assert_eq!(graph.run().unwrap_err().to_string(), [message, advice].concat());
+}
+
+#[test]
+fn firmware_whose_kernel_has_another_signature_is_refused_by_its_name() {
+    #[codelet::kernel]
+    fn increment(_counts: &mut [u64]) {}
+    codelet::image!(overflow, increment);
+    let error = try_start(&IMAGE, &prebuilt("threads:1,qemu-riscv64:2")).err().unwrap();
+    let cause = "the image has no `increment` with the host's signature".into();
     assert_eq!(error, Error::Board { board: "qemu-riscv64".into(), cause });
     assert!(!error.is_bad_input());
 }

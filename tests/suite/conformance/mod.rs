@@ -37,6 +37,11 @@ macro_rules! conformance {
     };
 }
 
+mod control;
+mod nesting;
+mod procedures;
+mod results;
+
 mod arguments;
 mod delegation;
 mod failures;

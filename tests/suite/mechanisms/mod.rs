@@ -1,5 +1,15 @@
 //! One part of the runtime at a time. Each test fails, or hangs until it is failed, without it.
 
+mod cancellation;
+mod cells;
+mod limits;
+mod recalls;
+mod recursion;
+mod runs;
+mod scheduling;
+mod streams;
+mod subgraphs;
+
 mod boards;
 mod calls_in_graphs;
 mod closures;

@@ -17,7 +17,7 @@ use codelet::{Error, Graph, Image, Placement, Report, SubsystemReport, Universe}
 use codelet_tests::IMAGE;
 use codelet_tests::data::increment;
 
-pub use allocations::allocations;
+pub use allocations::{allocations, peak_bytes};
 pub use barrier::Barrier;
 pub use planes::{Journal, Reports, is_hart, pairs};
 pub use scenario::{Process, Scenario};
@@ -49,6 +49,12 @@ pub fn start(placement: &str) -> Watched {
 /// Starts a universe in which each address space has only two calls in flight to each plane.
 pub fn start_with_two_slots(placement: &str) -> Watched {
     watch(&IMAGE, placement.parse::<Placement>().unwrap().with_queue(2)).unwrap()
+}
+
+/// Starts a universe whose managers steal below this many ready tasks for each idle unit.
+pub fn start_stealing_below(threshold: usize, placement: &str) -> Watched {
+    let placement = placement.parse::<Placement>().unwrap();
+    watch(&IMAGE, placement.with_steal_threshold(threshold)).unwrap()
 }
 
 pub fn try_start(image: &'static Image, placement: &str) -> Result<Watched, Error> {
@@ -103,6 +109,11 @@ pub fn failure(outcome: Result<Report, Error>) -> (String, String, String) {
         Err(Error::TaskFailed { task, unit, cause }) => (task, unit, cause),
         other => panic!("expected a task to fail, and got {other:?}"),
     }
+}
+
+/// The units that can run kernels.
+pub fn unit_names(universe: &Universe) -> Vec<String> {
+    universe.graph().run().unwrap().units.iter().map(|unit| unit.name.to_string()).collect()
 }
 
 /// Runs enough tasks to need every subsystem of a universe that has been through something.

@@ -1,0 +1,35 @@
+//! Kernels that are stuck on an array for as long as a test likes, and quick on a host thread.
+
+use codelet::Context;
+
+use crate::objects::Latch;
+
+/// Which address space this is: a process's id, or 0 on a board.
+#[codelet::kernel]
+pub fn space() -> u32 {
+    #[cfg(not(target_os = "none"))]
+    return std::process::id();
+    #[cfg(target_os = "none")]
+    0
+}
+
+/// Stops at the latch unless it runs in `host`. Then it counts a run there, or one elsewhere.
+#[codelet::kernel]
+pub fn stall(latch: Latch, host: u32, runs: &mut [u32]) {
+    if space() != host {
+        latch.pass();
+    }
+    runs[usize::from(space() != host)] += 1;
+}
+
+#[codelet::kernel(effects)]
+pub fn stall_with_effects(latch: Latch, host: u32, runs: &mut [u32]) {
+    stall(latch, host, runs);
+}
+
+/// Passes the latch, and returns once it is told to.
+#[codelet::kernel]
+pub fn await_cancellation(latch: Latch, unit: &mut Context) {
+    latch.pass();
+    while !unit.is_cancelled() {}
+}
