@@ -63,7 +63,7 @@ fn a_permit_is_held_over_a_whole_subgraph_and_no_unit_waits_for_one() {
         graph.edge(enter, leave);
     }
     for universe in ["threads:1", "threads:3"].map(start) {
-        let (limit, room) = (Limit::new(1), &Room::of(1));
+        let (limit, room) = (&Limit::new(1), &Room::of(1));
         let mut graph = universe.graph();
         for _ in 0..5 {
             let mut body = universe.graph();
@@ -73,9 +73,14 @@ fn a_permit_is_held_over_a_whole_subgraph_and_no_unit_waits_for_one() {
                 graph.procedure(move |inner| visit(inner, room)),
                 graph.stream(1, 0..2, (), move |frame, _| visit(frame, room)),
             ];
-            tasks.into_iter().for_each(|task| graph.limit(task, &limit));
+            tasks.into_iter().for_each(|task| graph.limit(task, limit));
+            // Nothing follows it in its frame, yet it must stay for its permit.
+            graph.procedure(move |middle| {
+                let task = middle.procedure(move |inner| visit(inner, room));
+                middle.limit(task, limit);
+            });
         }
-        assert_eq!(tasks_run(&graph.run().unwrap()), 5 * (3 + 5 * 3));
+        assert_eq!(tasks_run(&graph.run().unwrap()), 5 * (5 + 6 * 3));
     }
 }
 
