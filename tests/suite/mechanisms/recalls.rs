@@ -77,20 +77,23 @@ fn a_task_that_is_queued_behind_a_stuck_one_goes_to_an_idle_unit() {
     // The other hart, and then another board.
     for placement in ["qemu-riscv64:2", "qemu-riscv64:1,qemu-riscv64:1"] {
         let universe = start(&prebuilt(placement));
-        let barrier = &Barrier::on(&universe.context("qemu-riscv64/0").unwrap());
-        let mut graph = universe.graph();
-        let (runs, progress) = (graph.buffer(vec![0; 2]), graph.progress());
-        let stuck = graph.add(stall::task(barrier.latch, space(), runs));
-        graph.pin(stuck, "qemu-riscv64/0");
-        graph.priority(stuck, 1);
-        graph.instances(20, |_| space::task());
-        graph.add(move || {
-            wait_until("all the others have run", || progress.tasks() == 20);
-            barrier.open();
+        // Another board may steal them all before one is queued there.
+        wait_until("one is recalled", || {
+            let barrier = &Barrier::on(&universe.context("qemu-riscv64/0").unwrap());
+            let mut graph = universe.graph();
+            let (runs, progress) = (graph.buffer(vec![0; 2]), graph.progress());
+            let stuck = graph.add(stall::task(barrier.latch, space(), runs));
+            graph.pin(stuck, "qemu-riscv64/0");
+            graph.priority(stuck, 1);
+            graph.instances(20, |_| space::task());
+            graph.add(move || {
+                wait_until("all the others have run", || progress.tasks() == 20);
+                barrier.open();
+            });
+            let report = graph.run().unwrap();
+            assert_eq!(Vec::from_iter(report.units.iter().map(|unit| unit.tasks)), [1, 1, 20]);
+            report.subsystems[1].recalls > 0
         });
-        let report = graph.run().unwrap();
-        assert_eq!(Vec::from_iter(report.units.iter().map(|unit| unit.tasks)), [1, 1, 20]);
-        assert!(report.subsystems[1].recalls > 0, "{report:?}");
     }
 }
 
