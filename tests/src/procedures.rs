@@ -3,9 +3,8 @@
 use core::hint::black_box;
 use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
-use core::time::Duration;
 
-use codelet::{Buffer, Context, Frame, Later, Read};
+use codelet::{Buffer, Frame, Later, Read};
 
 use crate::data::{absorb, exchange, fill, gather, increment};
 use crate::units::unlisted;
@@ -152,32 +151,33 @@ pub fn leaves(bad: u64, at: u64, size: u64, frame: &mut Frame) -> Result<Later<u
     Ok(frame.spawn(plus::task(one, other)))
 }
 
-/// Fails with its own name, after `micros`.
-#[codelet::kernel]
-pub fn fail_as(_after: (), name: char, micros: u64, unit: &mut Context) -> Result<(), char> {
-    let end = unit.now() + Duration::from_micros(micros);
-    while unit.now() < end {}
-    Err(name)
+#[codelet::kernel(effects)]
+pub fn fail_first() -> Result<(), &'static str> {
+    Err("first")
 }
 
-/// Spawns a task that fails late as `a`, or nothing.
+#[codelet::kernel(effects)]
+pub fn fail_second(_after: ()) -> Result<u64, &'static str> {
+    Err("second")
+}
+
+/// Spawns [`fail_first()`], or nothing.
 #[codelet::kernel]
 pub fn maybe_fail(fails: bool, frame: &mut Frame) {
     if fails {
-        frame.spawn(fail_as::task((), 'a', 2000));
+        frame.spawn(fail_first::task());
     }
 }
 
-/// Fails as `a` if tasks wait for the `Later<()>` that they take. Otherwise `b` is sooner, and has
-/// the longer path after it.
+/// Only its `Later<()>` holds back the second failure, which has the longer path after it.
 #[codelet::kernel]
 pub fn fail_in_turn(is_nested: bool, frame: &mut Frame) {
     let first = match is_nested {
         true => frame.spawn(maybe_fail::task(true)),
-        false => frame.spawn(fail_as::task((), 'a', 2000)),
+        false => frame.spawn(fail_first::task()),
     };
-    let second = frame.spawn(fail_as::task(first, 'b', 0));
-    frame.spawn(fail_as::task(second, 'c', 0));
+    let second = frame.spawn(fail_second::task(first));
+    frame.spawn(plus::task(second, 0));
 }
 
 /// Gives [`maybe_fail()`] the chance to prove quick.

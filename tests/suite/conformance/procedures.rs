@@ -57,7 +57,7 @@ fn a_later_unit_orders_tasks(universe: &Universe) {
     let mut graph = universe.graph();
     graph.add(fail_in_turn::task(false));
     let (task, _, cause) = failure(graph.run());
-    assert_eq!([task, cause], ["0 (fail_in_turn)/0 (fail_as)", "a"]);
+    assert_eq!([task, cause], ["0 (fail_in_turn)/0 (fail_first)", "first"]);
 }
 
 fn a_called_kernel_fails_its_caller(universe: &Universe) {

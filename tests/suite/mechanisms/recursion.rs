@@ -120,6 +120,6 @@ fn what_follows_a_called_procedure_waits_for_what_that_has_spawned() {
         let practice = graph.add(never_fail::task(100));
         let task = graph.add(fail_in_turn::task(true));
         graph.edge(practice, task);
-        assert_eq!(failure(graph.run()).2, "a");
+        assert_eq!(failure(graph.run()).2, "first");
     }
 }

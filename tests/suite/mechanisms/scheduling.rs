@@ -10,6 +10,7 @@ use codelet_tests::data::increment;
 use codelet_tests::procedures::{meet, sum_halves};
 use codelet_tests::results::spell;
 use codelet_tests::stalls::{space, stall};
+use codelet_tests::units::locate;
 
 use crate::support::{
     Barrier, Meeting, eventually, prebuilt, start, start_stealing_below, total, wait_until,
@@ -24,7 +25,7 @@ fn note<'env>(graph: &mut Graph<'env>, order: &'env Mutex<String>, letter: char)
 }
 
 #[test]
-fn priority_goes_before_depth_and_depth_before_the_longest_path() {
+fn priority_goes_first_and_passes_to_what_a_task_awaits_and_spawns() {
     let (universe, order) = (start("threads:1"), &Mutex::default());
     let mut graph = universe.graph();
     let [last, long, short, needed, urgent, first] =
@@ -180,15 +181,26 @@ fn instances_run_at_once_one_to_a_hart() {
 }
 
 #[test]
-fn short_tasks_come_to_stay_on_the_threads() {
-    let universe = start(&prebuilt("threads:1,qemu-riscv64:2"));
-    let mut graph = universe.graph();
-    let counts = graph.buffers(vec![0; 100], 1);
-    counts.iter().for_each(|count| _ = graph.add(increment::task(count)));
-    // A plan that knows nothing would give the board two thirds of them, in every run.
-    let mut streak = 0;
-    wait_until("the board is left out", || {
-        streak = if graph.run().unwrap().subsystems[1].tasks == 0 { streak + 1 } else { 0 };
-        streak == 5
+fn a_board_that_has_proved_slow_at_a_kernel_is_not_given_it() {
+    let universe = start(&prebuilt("threads:1,qemu-riscv64:1"));
+    let add = |graph: &mut Graph<'_>, count| {
+        let places = graph.zeroed(count);
+        graph.instances(count, |instance| locate::task(50_000, instance.part(places)))
+    };
+    // It does get one if the thread seems stuck, as one that has lost its core does.
+    let is_left_out = (0..4).any(|_| {
+        let (mut trial, mut graph) = (universe.graph(), universe.graph());
+        for place in ["threads", "qemu-riscv64"] {
+            let task = add(&mut trial, 2);
+            trial.pin(task, place);
+        }
+        trial.run().unwrap();
+        add(&mut graph, 20);
+        // The board has time to take one, and less than it would need for it.
+        let busy = graph.add(|| thread::sleep(Duration::from_millis(30)));
+        graph.priority(busy, 1);
+        let board = &graph.run().unwrap().subsystems[1];
+        board.tasks + board.recalls == 0
     });
+    assert!(is_left_out);
 }
