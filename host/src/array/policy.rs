@@ -123,6 +123,11 @@ impl Service<'_> {
                 look_at(now + PATIENCE.max(waited / 8));
             }
         }
+        // Jobs that were taken back keep their slots, perhaps for ever.
+        if self.jobs.iter().flatten().any(|job| job.ticket.is_none()) {
+            self.seat.pass_on_void();
+            look_at(now + PAUSE);
+        }
         // Another array's transfer may be holding the room that a job waits for.
         if self
             .unsent
@@ -191,7 +196,7 @@ impl Service<'_> {
             _ => return again,
         };
         if handshake.stage(window) > latest || !handshake.recall(window, latest) {
-            self.jobs[slot].as_mut()?.is_kept |= is_overdue;
+            self.jobs[slot].as_mut()?.is_kept |= is_overdue && thread.is_some();
             return again;
         }
         let ticket = self.jobs[slot].as_mut()?.ticket.take()?;
