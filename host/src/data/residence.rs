@@ -214,8 +214,19 @@ impl Residence {
 
     /// Lists a replica of bytes that are also elsewhere.
     pub fn list(&self, replica: Arc<Replica>) {
-        let holding = Holding { valid: vec![replica.area], dirty: Vec::new(), replica };
-        self.with_lock(|holdings| holdings.insert(holding));
+        let (area, place) = (replica.area, replica.lot.depot.place);
+        // A loop would otherwise leave a copy each time round, for a border that never changes.
+        let is_replaced = |old: &&Holding| {
+            old.replica.lot.depot.place == place
+                && old.dirty.is_empty()
+                && old.valid.iter().all(|&valid| area.contains(valid))
+        };
+        self.with_lock(|holdings| {
+            let near = holdings.locate_in_envelope_intersecting(envelope(area));
+            let spent: Vec<_> = near.filter(is_replaced).map(|old| old.replica.clone()).collect();
+            spent.into_iter().for_each(|replica| self.remove(holdings, replica));
+            holdings.insert(Holding { valid: vec![area], dirty: Vec::new(), replica });
+        });
     }
 
     /// Makes what a task has written the only valid copy.
