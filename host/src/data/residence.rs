@@ -3,7 +3,7 @@
 //! Each byte's latest value is in the one replica that is *dirty* for it, or else at the host. The
 //! graph's edges keep tasks apart, so the lock here guards only the records.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use codelet_core::area::Area;
@@ -79,7 +79,8 @@ impl Residence {
     /// Calls `change`, unless nothing is held.
     #[inline]
     fn with<R: Default>(&self, area: Area, change: impl FnOnce(&mut RTree<Holding>) -> R) -> R {
-        if self.count.load(Relaxed) == 0 || area.bytes() == 0 {
+        // Acquire: pairs with `with_lock`.
+        if self.count.load(Ordering::Acquire) == 0 || area.bytes() == 0 {
             return R::default();
         }
         self.with_lock(change)
@@ -89,8 +90,9 @@ impl Residence {
         let mut holdings = lock(&self.holdings);
         let holdings = holdings.get_or_insert_default();
         let outcome = change(holdings);
-        if self.count.load(Relaxed) != holdings.size() {
-            self.count.store(holdings.size(), Relaxed);
+        if self.count.load(Ordering::Relaxed) != holdings.size() {
+            // Release: no edge orders an eviction's write-back before the host's next use.
+            self.count.store(holdings.size(), Ordering::Release);
         }
         outcome
     }
