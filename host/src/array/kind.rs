@@ -48,10 +48,17 @@ const LONGEST_FILE: u64 = 64 << 10;
 const LEAST_MEMORY: u64 = 4 << 10;
 const MOST_LOCAL: u64 = 8 << 20;
 
+/// What every format has.
+#[derive(Deserialize)]
+struct Header {
+    format: Spanned<u32>,
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct BoardFile {
-    format: Spanned<u32>,
+    #[serde(rename = "format")]
+    _format: u32,
     base: Spanned<String>,
     buffer_memory: Option<Spanned<ByteSize>>,
     local_memory: Option<Spanned<ByteSize>>,
@@ -113,8 +120,8 @@ impl Kind {
         if size.map_err(|cause| cause.to_string())? as u64 > LONGEST_FILE {
             return Err(format!("a board file has at most {LONGEST_FILE} bytes"));
         }
-        let file: BoardFile =
-            toml::from_str(&text).map_err(|cause| cause.to_string().trim_end().to_owned())?;
+        let describe = |cause: toml::de::Error| cause.to_string().trim_end().to_owned();
+        let file: Header = toml::from_str(&text).map_err(describe)?;
         let at = |span: std::ops::Range<usize>, cause: String| {
             format!("line {}: {cause}", 1 + text[..span.start].matches('\n').count())
         };
@@ -124,6 +131,7 @@ impl Kind {
                 format!("this version reads only `format = {FORMAT}`"),
             ));
         }
+        let file: BoardFile = toml::from_str(&text).map_err(describe)?;
         let unknown = || at(file.base.span(), format!("`base` is one of {}", BUILT_IN.join(", ")));
         let base = Self::built_in(file.base.get_ref()).ok_or_else(unknown)?;
         let size = |key: &str, size: Option<Spanned<ByteSize>>, most: u64| match size {
