@@ -149,7 +149,8 @@ impl Placing<'_, '_> {
         let loans = || self.tasks.uses(task).iter().filter(|word| word.mode().is_lent());
         let mut bytes_at: HashMap<u16, u64> = HashMap::default();
         for &word in loans() {
-            if let Some(&home) = self.last_homes.get(&word.with_mode(Mode::Read)) {
+            let whole = || self.last_homes.get(&Word::whole(store.extent(word).0, Mode::Read));
+            if let Some(&home) = self.last_homes.get(&word.with_mode(Mode::Read)).or_else(whole) {
                 // What is written would have to come back as well.
                 let weight = 1 + u64::from(word.mode().writes());
                 let bytes = bytes_at.entry(home).or_default();
