@@ -143,8 +143,11 @@ fn jobs_that_do_not_fit_the_window_together_take_turns() {
 fn a_job_that_is_waiting_for_room_never_starts_once_its_run_has_failed() {
     let universe = start("qemu-riscv64:2");
     let mut graph = universe.graph();
-    let ballast = graph.buffer(vec![0; WINDOW / 2]);
-    (0..4).for_each(|_| _ = graph.add(note_and_refuse::task(ballast)));
+    for _ in 0..4 {
+        // Tasks that read the same buffer would share one copy.
+        let ballast = graph.zeroed(WINDOW / 2);
+        graph.add(note_and_refuse::task(ballast));
+    }
     assert_eq!(failure(graph.run()).2, "refused");
     let events = universe.planes().flat_map(|plane| Journal::of(&plane).take());
     assert_eq!(Vec::from_iter(events), ["started"]);
