@@ -8,9 +8,12 @@ extern crate std;
 
 pub mod data;
 #[allow(unsafe_code)]
+pub mod dma;
+#[allow(unsafe_code)]
 pub mod faults;
 #[expect(clippy::new_without_default, reason = "only `new_on` makes them")]
 pub mod objects;
+pub mod parts;
 pub mod units;
 
 codelet::image!(
@@ -20,6 +23,24 @@ codelet::image!(
     data::exchange,
     data::advance,
     data::unpack,
+    dma::dma_bytes,
+    parts::blend,
+    parts::paint,
+    parts::spread,
+    parts::tally,
+    parts::tour,
+    parts::halve,
+    parts::spoil,
+    parts::count_up,
+    parts::neglect,
+    parts::sum_of,
+    parts::add_to,
+    parts::step_inside,
+    parts::contribute,
+    parts::linger,
+    parts::clock_in,
+    parts::survey,
+    parts::align,
     faults::refuse,
     faults::explode,
     faults::overflow,

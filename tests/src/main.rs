@@ -5,4 +5,4 @@
 #[cfg(not(target_os = "none"))]
 mod scenarios;
 
-codelet::main!(codelet_tests::IMAGE, scenarios::main);
+codelet::main!(codelet_tests::IMAGE, scenarios::main, dma = &codelet_tests::dma::ENGINE);

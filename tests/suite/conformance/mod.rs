@@ -24,6 +24,7 @@ macro_rules! conformance {
             thread_and_harts = "threads:1,qemu-riscv64:4",
             two_boards = "qemu-riscv64:2,qemu-riscv64:3",
             every_kind = "threads:1,process:2,qemu-riscv64:2",
+            small_memories = "threads:1,qemu-local:3",
         );
     };
     (@ $check:ident, $run:expr; $($name:ident = $placement:literal,)*) => {
@@ -42,5 +43,6 @@ mod delegation;
 mod failures;
 mod model;
 mod objects;
+mod parts;
 mod random;
 mod reruns;

@@ -1,11 +1,16 @@
 //! One part of the runtime at a time. Each test fails, or hangs until it is failed, without it.
 
+mod board_files;
 mod boards;
 mod calls_in_graphs;
 mod closures;
+mod communication;
 mod endings;
 mod far_calls;
+mod local_memory;
 mod long_tasks;
+mod movement;
 mod near_calls;
+mod parts;
 mod procedures;
 mod threads;

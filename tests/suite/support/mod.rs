@@ -4,6 +4,8 @@
 mod allocations;
 #[allow(unsafe_code)]
 mod barrier;
+mod links;
+pub mod patchwork;
 mod planes;
 mod scenario;
 mod timeline;
@@ -19,6 +21,7 @@ use codelet_tests::data::increment;
 
 pub use allocations::allocations;
 pub use barrier::Barrier;
+pub use links::{MODES, links, start_prebuilt, start_with};
 pub use planes::{Journal, Reports, is_hart, pairs};
 pub use scenario::{Process, Scenario};
 pub use timeline::run_with_timeline;
