@@ -6,7 +6,7 @@ use std::task::Poll;
 
 use codelet::{Cancel, Communication, Error, Report};
 use codelet_tests::data::increment;
-use codelet_tests::parts::{count_up, linger, sum_of};
+use codelet_tests::parts::{clock_in, count_up, linger, sum_of};
 
 use crate::support::{Barrier, MODES, failure, links, start, start_with, total, wait_until};
 
@@ -53,6 +53,22 @@ fn a_units_next_data_arrives_while_it_computes() {
             assert_eq!(total(&report, |subsystem| subsystem.prefetches), 1);
             assert_followed_by(mode.unwrap_or(Communication::Manager), &report);
         }
+    }
+}
+
+#[test]
+fn a_task_waits_for_a_copy_that_is_on_its_way_for_another() {
+    for mode in MODES {
+        let universe = start_with("process:1", |placement| placement.with_communication(mode));
+        let mut graph = universe.graph();
+        let (large, time) = (graph.zeroed(8 << 20), graph.zeroed(1));
+        let end = large.range(large.len() - 100..);
+        graph.get_mut(end).fill(1);
+        let first = graph.add(clock_in::task(large, time));
+        graph.priority(first, 1);
+        let sum = graph.add(sum_of::task(end.into()));
+        assert_eq!(links(&graph.run().unwrap())[0], ("host", "process/0", (32 << 20) + 8));
+        assert_eq!(graph.value(sum), 100);
     }
 }
 

@@ -172,8 +172,11 @@ fn a_working_set_larger_than_the_array_evicts_what_was_used_least_recently() {
     let (universe, array) = (start("process-tiny:1"), "process-tiny/0");
     let mut graph = universe.graph();
     let (terms, totals) = (graph.buffer(vec![1; 512]), graph.buffers(vec![0; 40 * 512], 512));
-    let tasks = Vec::from_iter(totals.iter().map(|total| graph.add(add_to::task(terms, total))));
-    // Otherwise some job would always be holding the terms.
+    // The terms are the oldest copy, and must stay though no job is holding them.
+    let tasks = Vec::from_iter(totals.iter().zip(0..).map(|(total, index)| match index % 4 {
+        0 => graph.add(add_to::task(terms, total)),
+        _ => graph.add(increment::task(total)),
+    }));
     tasks.windows(2).for_each(|pair| graph.edge(pair[0], pair[1]));
     let report = graph.run().unwrap();
     let evictions = total(&report, |subsystem| subsystem.evictions) as usize;
@@ -259,12 +262,12 @@ fn random_parts_survive_eviction_on_one_process() {
 
 #[test]
 fn random_parts_survive_eviction_on_processes_and_threads() {
-    check_random_parts("threads:2,process-tiny:2,process-local:2", 8);
+    check_random_parts("threads:1,process-tiny:8,process-local:1", 8);
 }
 
 #[test]
 fn random_parts_survive_eviction_on_two_boards() {
-    check_random_parts("qemu-tiny:3,qemu-local:2", 8);
+    check_random_parts("qemu-tiny:5,qemu-local:1", 8);
 }
 
 #[test]
