@@ -7,9 +7,10 @@ use codelet::Report;
 use codelet_tests::data::{absorb, gather, increment};
 use codelet_tests::faults::refuse;
 use codelet_tests::objects::note_and_refuse;
+use codelet_tests::parts::linger;
 use codelet_tests::units::{BOARD, THREAD, locate, relay};
 
-use crate::support::{Journal, eventually, failure, start, try_start, wait_until};
+use crate::support::{Barrier, Journal, failure, start, try_start, wait_until};
 
 /// The part of a board's window that is for tasks' buffers.
 const WINDOW: usize = 256 << 20;
@@ -83,18 +84,25 @@ fn an_array_steals_a_procedures_kernel_from_a_busy_thread_but_never_a_closure() 
 #[test]
 fn a_thread_steals_from_a_busy_array() {
     let universe = start("threads:1,qemu-riscv64:1");
-    eventually("the thread took the hart's share", |pause| {
-        let mut graph = universe.graph();
-        let places = graph.buffers(vec![0; 8], 1);
-        places
-            .iter()
-            .for_each(|place| _ = graph.add(locate::task(pause.as_micros() as u64, place)));
-        let report = graph.run().unwrap();
-        // The plan gives each of them four.
-        let on_thread = places.iter().filter(|&place| graph.get(place) == [THREAD]).count();
-        assert_eq!(report.units[0].tasks, on_thread as u64);
-        on_thread >= 7 && report.subsystems[0].steals >= 3
-    });
+    let barrier = Barrier::on(&universe.context("qemu-riscv64/0").unwrap());
+    let mut graph = universe.graph();
+    // More than the hart's queue holds, so that the array cannot even look at the others.
+    for _ in 0..5 {
+        let (nothing, no_totals) = (graph.zeroed_grid(0, 0), graph.zeroed(0));
+        let task = graph.add(linger::task(barrier.latch, nothing, no_totals));
+        graph.pin(task, "qemu-riscv64/0");
+        graph.priority(task, 1);
+    }
+    let (is_busy, places) = (graph.add(|| barrier.await_arrival()), graph.buffer(vec![0; 8]));
+    for place in places.chunks(1) {
+        let task = graph.add(locate::task(0, place));
+        graph.edge(is_busy, task);
+    }
+    graph.add_with(places.read(), |_| barrier.open());
+    let report = graph.run().unwrap();
+    assert_eq!(graph.get(places), [THREAD; 8]);
+    // The plan gives the array at least its half.
+    assert!(report.subsystems[0].steals >= 4, "{report}");
 }
 
 #[test]
