@@ -3,7 +3,7 @@
 //! Each byte's latest value is in the one replica that is *dirty* for it, or else at the host. The
 //! graph's edges keep tasks apart, so the lock here guards only the records.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use codelet_core::area::Area;
@@ -79,7 +79,8 @@ impl Residence {
     /// Calls `change`, unless nothing is held.
     #[inline]
     fn with<R: Default>(&self, area: Area, change: impl FnOnce(&mut RTree<Holding>) -> R) -> R {
-        if self.count.load(Relaxed) == 0 || area.bytes() == 0 {
+        // Acquire: pairs with `with_lock`.
+        if self.count.load(Ordering::Acquire) == 0 || area.bytes() == 0 {
             return R::default();
         }
         self.with_lock(change)
@@ -89,8 +90,9 @@ impl Residence {
         let mut holdings = lock(&self.holdings);
         let holdings = holdings.get_or_insert_default();
         let outcome = change(holdings);
-        if self.count.load(Relaxed) != holdings.size() {
-            self.count.store(holdings.size(), Relaxed);
+        if self.count.load(Ordering::Relaxed) != holdings.size() {
+            // Release: no edge orders an eviction's write-back before the host's next use.
+            self.count.store(holdings.size(), Ordering::Release);
         }
         outcome
     }
@@ -214,8 +216,19 @@ impl Residence {
 
     /// Lists a replica of bytes that are also elsewhere.
     pub fn list(&self, replica: Arc<Replica>) {
-        let holding = Holding { valid: vec![replica.area], dirty: Vec::new(), replica };
-        self.with_lock(|holdings| holdings.insert(holding));
+        let (area, place) = (replica.area, replica.lot.depot.place);
+        // A loop would otherwise leave a copy each time round, for a border that never changes.
+        let is_replaced = |old: &&Holding| {
+            old.replica.lot.depot.place == place
+                && old.dirty.is_empty()
+                && old.valid.iter().all(|&valid| area.contains(valid))
+        };
+        self.with_lock(|holdings| {
+            let near = holdings.locate_in_envelope_intersecting(envelope(area));
+            let spent: Vec<_> = near.filter(is_replaced).map(|old| old.replica.clone()).collect();
+            spent.into_iter().for_each(|replica| self.remove(holdings, replica));
+            holdings.insert(Holding { valid: vec![area], dirty: Vec::new(), replica });
+        });
     }
 
     /// Makes what a task has written the only valid copy.
