@@ -98,7 +98,8 @@ impl Service<'_> {
         } else if self.policy.is_brief {
             DEPTH
         } else {
-            2
+            // A unit looks for its next job as it starts one, before the host has heard of that.
+            2 + usize::from(self.blueprint.array.kind.local_bytes > 0)
         };
         if std::mem::replace(&mut self.policy.depth, depth) != depth {
             self.seat.set_depth(depth);

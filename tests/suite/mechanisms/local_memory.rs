@@ -116,3 +116,39 @@ fn the_next_tasks_arguments_are_staged_early_if_both_fit() {
         assert!(tiles.iter().all(|tile| graph.get(tile).iter().all(|&item| item == 2)));
     }
 }
+
+#[test]
+fn long_tasks_are_staged_early_too() {
+    let universe = start_prebuilt("qemu-local:2");
+    let barrier = Barrier::on(&universe.context(&hart(0)).unwrap());
+    let mut graph = universe.graph();
+    let (nothing, no_totals) = (graph.zeroed_grid(0, 0), graph.zeroed(0));
+    let long = graph.add(codelet_tests::parts::linger::task(barrier.latch, nothing, no_totals));
+    graph.pin(long, &hart(0));
+    let has_started = graph.add(|| barrier.await_arrival());
+    for _ in 0..2 {
+        let tile = graph.zeroed(16 * K);
+        let task = graph.add(increment::task(tile));
+        graph.pin(task, &hart(0));
+        graph.edge(has_started, task);
+    }
+    // Nothing ends meanwhile, so the array has no reason to think that tasks are brief.
+    let other = Barrier::on(&universe.context(&hart(1)).unwrap());
+    let latch = other.latch;
+    let (no_tile, no_sum) = (graph.zeroed_grid(0, 0), graph.zeroed(0));
+    let witness = graph.add(codelet_tests::parts::linger::task(latch, no_tile, no_sum));
+    graph.pin(witness, &hart(1));
+    let later = graph.add(|| ());
+    graph.edge(has_started, later);
+    graph.edge(later, witness);
+    let barrier = &barrier;
+    let open = graph.add(move || {
+        other.await_arrival();
+        barrier.open();
+        other.open();
+    });
+    graph.edge(later, open);
+    let report = graph.run().unwrap();
+    let unit = report.units.iter().find(|unit| *unit.name == hart(0)).unwrap();
+    assert_eq!(unit.staged_early_bytes as usize / KIB, 16);
+}
