@@ -89,7 +89,9 @@ impl Entry {
     }
 
     fn end(self, place: Place) -> u64 {
-        let gaps = self.rows.saturating_sub(1).saturating_mul(place.stride.into());
+        // With no rows it has no bytes, however wide it is.
+        let Some(above) = self.rows.checked_sub(1) else { return place.at.into() };
+        let gaps = above.saturating_mul(place.stride.into());
         u64::from(place.at).saturating_add(gaps).saturating_add(self.row_bytes)
     }
 }
