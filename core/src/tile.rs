@@ -231,9 +231,10 @@ impl<'a, T> TileMut<'a, T> {
     #[inline]
     #[track_caller]
     pub fn swap_rows(&mut self, one: usize, other: usize) {
+        let (mut first, mut second) = (self.0.row(one), self.0.row(other));
         if one != other {
             // SAFETY: two rows do not overlap, and `self` is borrowed.
-            unsafe { self.0.row(one).as_mut().swap_with_slice(self.0.row(other).as_mut()) };
+            unsafe { first.as_mut().swap_with_slice(second.as_mut()) };
         }
     }
 
