@@ -208,6 +208,9 @@ impl<'a, M: Memory + ?Sized, D: Doorbell> Unit<'a, M, D> {
             line.flush();
             return Ok((caller, Body::Done));
         };
+        if values.len() > call.body as usize {
+            return Err(frame.context.fail(&BadArguments));
+        }
         memory.copy_in(task.job.body(call.loans) / 4, values);
         let (function, values) = (*function as u32, values.len() as u32);
         Ok((
