@@ -1,6 +1,8 @@
 //! The wire format.
 
-use codelet_core::package::{Body, CHUNK, Chunk, Endpoint, Invocation, Package, Reply, WORDS};
+use codelet_core::package::{
+    Body, CHUNK, Chunk, Costs, Endpoint, Invocation, Package, Reply, WORDS,
+};
 
 fn package(body: Body) -> Package {
     let (source, destination) = (Endpoint(0x8001), Endpoint(0x8002));
@@ -11,15 +13,20 @@ fn package(body: Body) -> Package {
 #[test]
 fn each_body_has_its_documented_words_and_comes_back_the_same() {
     let chunk = |bytes: &[u8]| Chunk::from_slice(bytes).unwrap();
-    let cases: [(_, u32, &[u32]); 8] = [
-        (Body::Call(Invocation { function: 6, job: 7, values: 8, loans: !0 }), 1, &[6, 7, 8, !0]),
+    let call =
+        Invocation { function: 6, job: 7, loans: !0, body: 9, values: 8, is_delegated: false };
+    let costs = Costs { nanos: 0xf000_0001_e000_0002, staged: 3, staged_early: 4 };
+    let cases: [(_, u32, &[u32]); 10] = [
+        (Body::Call(call), 1, &[6, 7, !0, 9, 8]),
+        (Body::Call(Invocation { is_delegated: true, ..call }), 1, &[6, 7, !0, 9, 8, 1]),
         (Body::Done, 2, &[]),
         (Body::Failed, 3, &[]),
         (Body::Halted, 4, &[]),
-        (Body::Spent(0xf000_0001_e000_0002), 5, &[0xe000_0002, 0xf000_0001]),
+        (Body::Spent(costs), 5, &[0xe000_0002, 0xf000_0001, 3, 4]),
         (Body::Text(chunk(b"abcde")), 0x5_0006, &[0x6463_6261, 0x65]),
         (Body::Text(chunk(b"")), 6, &[]),
         (Body::Log(chunk(&[0xff; CHUNK])), 0x2c_0007, &[!0; 11]),
+        (Body::Steps(chunk(b"a")), 0x1_0008, &[0x61]),
     ];
     for (body, head, fields) in cases {
         let package = package(body);
@@ -37,7 +44,7 @@ fn junk_is_refused_unless_its_kind_and_count_are_possible() {
         for count in (0..50).chain([0x100, 0xffff]) {
             let mut words = [(); WORDS].map(|()| rng.u32(..));
             words[0] = kind | count << 16;
-            let is_possible = matches!((kind, count), (1..=5, _) | (6 | 7, 0..=44));
+            let is_possible = matches!((kind, count), (1..=5, _) | (6..=8, 0..=44));
             let package = Package::decode(&words);
             assert_eq!(package.is_some(), is_possible, "kind {kind}, count {count}");
             assert_eq!(

@@ -1,19 +1,20 @@
 //! The window's layout, and the bounds on what the other side says of it.
 
-use codelet_core::kernel::{Image, MAX_VALUES};
+use codelet_core::kernel::{Fingerprint, Image};
 use codelet_core::memory::{LINE, Memory};
 use codelet_core::package::WORDS;
-use codelet_core::window::{Identity, Job, Layout, MAX_UNITS, Staged, VERSION};
+use codelet_core::window::{DEPTH, Identity, Layout, MAX_UNITS, VERSION};
 
 use crate::cached::on_many_machines;
+use crate::stir::IMAGE;
 use crate::support::zeroed;
-use crate::unit::IMAGE;
 
-const LAYOUT: Layout = Layout { units: 2, polls: 7, call_words: 0 };
+const LAYOUT: Layout = Layout { units: 2, polls: 7, call_words: 64, local: 256 };
 
 #[test]
 fn no_two_mailboxes_or_presences_overlap_or_reach_the_jobs() {
-    for layout in [1, 2, MAX_UNITS].map(|units| Layout { units, polls: 0, call_words: 0 }) {
+    for layout in [1, 2, MAX_UNITS].map(|units| Layout { units, polls: 0, call_words: 0, local: 0 })
+    {
         let memory = &zeroed(layout.jobs())[..];
         layout.format(memory);
         let pairs =
@@ -25,7 +26,7 @@ fn no_two_mailboxes_or_presences_overlap_or_reach_the_jobs() {
         for ((from, to), mark) in pairs().zip(100..) {
             let receiver = layout.mailbox(from, to).receiver(memory);
             let messages: Vec<_> = std::iter::from_fn(|| receiver.receive(memory)).collect();
-            assert_eq!(messages, [[mark; WORDS]; MAX_UNITS]);
+            assert_eq!(messages, [[mark; WORDS]; MAX_UNITS * DEPTH]);
         }
         let presences: Vec<_> =
             layout.endpoints().map(|endpoint| layout.presence(endpoint).at).collect();
@@ -43,7 +44,10 @@ fn both_sides_learn_of_each_other_through_caches() {
         Identity::publish(board, Some(LAYOUT), &IMAGE);
         let identity = Identity::read(host).unwrap();
         assert_eq!(identity.version, VERSION);
-        let expected = IMAGE.functions.iter().map(|function| function.fingerprint);
+        let expected = IMAGE
+            .functions
+            .iter()
+            .map(|function| [function.fingerprint, Fingerprint::of(function.name).0]);
         assert!(identity.fingerprints(host, LAYOUT).eq(expected));
 
         LAYOUT.format(host);
@@ -54,7 +58,7 @@ fn both_sides_learn_of_each_other_through_caches() {
 #[test]
 fn settings_that_cannot_be_followed_are_refused_and_the_version_is_still_told() {
     let too_large = LAYOUT.units as u32 + 1;
-    for (word, value) in [(0, 0), (1, VERSION + 1), (2, too_large), (2, u32::MAX)] {
+    for (word, value) in [(0, 0), (1, VERSION + 1), (2, too_large), (2, u32::MAX), (4, u32::MAX)] {
         let memory = &zeroed(LAYOUT.jobs() + LINE)[..];
         LAYOUT.format(memory);
         memory.publish(word, value);
@@ -66,33 +70,8 @@ fn settings_that_cannot_be_followed_are_refused_and_the_version_is_still_told() 
 
 #[test]
 fn a_wild_count_of_fingerprints_stops_at_the_windows_end() {
-    let memory = &zeroed(LAYOUT.jobs() + 7)[..];
+    let memory = &zeroed(LAYOUT.jobs() + 15)[..];
     Identity::publish(memory, Some(LAYOUT), &Image::EMPTY);
     memory.publish(LINE + 2, u32::MAX);
     assert_eq!(Identity::read(memory).unwrap().fingerprints(memory, LAYOUT).count(), 3);
-}
-
-#[test]
-fn a_job_must_lie_among_the_jobs() {
-    let (first, values) = (LAYOUT.jobs() as u32, MAX_VALUES as u32 / 4);
-    let memory = &zeroed((first + values + 2 * 3) as usize)[..];
-    let is_taken = |(at, loans)| Job::checked(memory, LAYOUT, at, loans).is_some();
-    assert_eq!([(first, 0), (first, 2), (first + 6, 0)].map(is_taken), [true; 3]);
-    let wrapping = [(u32::MAX, 0), (first, u32::MAX), (first, u32::MAX / 3 + 1)];
-    assert_eq!([(first - 1, 0), (first, 3), (first + 7, 0)].map(is_taken), [false; 3]);
-    assert_eq!(wrapping.map(is_taken), [false; 3]);
-}
-
-#[test]
-fn a_loan_must_lie_between_its_job_and_the_windows_end() {
-    let (job, memory) = (Job { at: 100 }, &zeroed(1000)[..]);
-    let is_taken = |(at, bytes)| {
-        let loan = Staged { at, bytes, writable: bytes % 2 == 0 };
-        job.set_loan(memory, 1, loan);
-        job.loan(memory, 1).inspect(|read| assert_eq!(*read, loan)).is_some()
-    };
-    assert_eq!([(990, 40), (990, 37), (1000, 0)].map(is_taken), [true; 3]);
-    let most = u32::MAX as usize;
-    let outside = [(990, 41), (1000, 1), (1001, 0), (100, 4), (0, 4), (most, 4), (990, most)];
-    assert_eq!(outside.map(is_taken), [false; 7]);
 }
