@@ -15,6 +15,7 @@ mod placement;
 mod plan;
 mod report;
 mod runtime;
+mod topology;
 mod trace;
 mod universe;
 

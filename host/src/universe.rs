@@ -71,8 +71,10 @@ impl Universe {
         let directory = exchange.get_or_init(|| opened).directory.clone();
         let (starting, started) = mpsc::channel::<()>();
         for ((plane, inboxes), name) in planes.into_iter().zip(inboxes).zip(directory.planes()) {
-            let starting = starting.clone();
+            let (starting, domain) =
+                (starting.clone(), runtime.topology.domain(threads.planes.len()));
             threads.planes.push(spawn(name.name().into(), move || {
+                domain.bind_this_thread();
                 drop(starting);
                 plane.serve(inboxes);
             })?);

@@ -66,6 +66,7 @@ pub use worker::Worker;
 use crate::array::Kind;
 use crate::data::{HOST, Traffic};
 use crate::placement::{Placement, usable_cores};
+use crate::topology::Topology;
 use crate::{Communication, Error};
 
 /// What a universe's threads share.
@@ -77,6 +78,7 @@ pub struct Runtime {
     /// If the placement has none, the caller still has a seat, for closures alone.
     has_threads: bool,
     cores: usize,
+    pub topology: Topology<'static>,
     /// The subsystem of each unit that plans use. Threads beyond the cores only steal.
     homes: Vec<u16>,
     meters: Vec<CachePadded<Meter>>,
@@ -163,6 +165,7 @@ impl Runtime {
             threads,
             has_threads,
             cores,
+            topology: Topology::of_this_machine(threads),
             homes,
             meters,
             lines,

@@ -36,14 +36,7 @@ impl Seat {
         let outboxes =
             (0..lines.seats).map(|to| lines.queue(index, to).sender(lines.words())).collect();
         let (mailed, frame, victim, watch) = Default::default();
-        // Threads first, since what they have needs no moving.
-        let around = |seats: std::ops::Range<usize>| {
-            (index + 1..seats.end)
-                .filter(move |&seat| seat >= seats.start)
-                .chain(seats.start..index.min(seats.end))
-        };
-        let neighbours = around(0..runtime.threads).chain(around(runtime.threads..lines.seats));
-        let neighbours = neighbours.map(|seat| seat as u16).collect();
+        let neighbours = runtime.topology.neighbours(index, lines.seats);
         Self { runtime, index, outboxes, mailed, frame, victim, watch, neighbours }
     }
 
