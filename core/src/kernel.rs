@@ -151,13 +151,9 @@ impl Fingerprint {
         self.bytes(&postcard_schema::key::hash::fnv1a64::hash_ty_path::<T>(""))
     }
 
-    /// Adds the layout of a kernel's result.
-    pub const fn result<T: Schema>(self) -> Self {
-        assert!(
-            !matches!(T::SCHEMA.name.as_bytes(), [b'R', b'e', b's', b'u', b'l', b't', b'<', ..]),
-            "a kernel's error would pass as a value: write its return type as `Result<…>`"
-        );
-        self.value::<T>()
+    /// Whether `T` is a `Result`, under whatever name.
+    pub const fn is_result<T: Schema>() -> bool {
+        matches!(T::SCHEMA.name.as_bytes(), [b'R', b'e', b's', b'u', b'l', b't', b'<', ..])
     }
 
     /// Adds the size of a buffer's items.

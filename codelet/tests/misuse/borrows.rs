@@ -25,6 +25,29 @@ fn inner_task_borrows_from_the_procedures_stack(universe: &Universe) {
     });
 }
 
+fn inner_closure_borrows_from_the_procedures_stack(universe: &Universe) {
+    universe.graph().procedure(|inner| {
+        let count = 0;
+        inner.add(|| println!("{count}"));
+    });
+}
+
+fn frame_borrows_its_item(universe: &Universe) {
+    universe.graph().stream(2, 0..9, (), |frame, item| {
+        frame.add(|| println!("{item}"));
+    });
+}
+
+fn composed_graph_outlives_its_borrow(universe: &Universe) {
+    let mut graph = universe.graph();
+    {
+        let (count, mut body) = (0, universe.graph());
+        body.add(|| println!("{count}"));
+        graph.compose(body);
+    }
+    let _ = graph.run();
+}
+
 fn items_are_held_through_a_run(universe: &Universe) {
     let mut graph = universe.graph();
     let buffer = graph.buffer(vec![0_u8]);

@@ -11,7 +11,18 @@ fn generic<T>(_items: &[T]) {}
 fn borrows_a_value(_text: &str) {}
 
 #[codelet::kernel]
-fn two_lists(_first: codelet::Inputs<u8>, _second: codelet::Inputs<u8>) {}
+fn both(_context: &mut codelet::Context, _frame: &mut codelet::Frame) {}
+
+#[codelet::kernel]
+fn shares_its_context(_context: &codelet::Context) {}
+
+#[codelet::kernel]
+fn borrows_a_tile(_items: &mut codelet::TileMut<u8>) {}
+
+#[codelet::kernel]
+fn returns_a_loan(items: &[u8]) -> &[u8] {
+    items
+}
 
 struct Object;
 

@@ -5,7 +5,7 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Error, Ident, ItemFn, Result};
 
-use crate::role::{self, Output, Role};
+use crate::role::{self, Handle, Output, Role};
 
 /// Returns what goes beside the function.
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
@@ -14,7 +14,7 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
         _ => return Err(Error::new_spanned(options, "a kernel's only option is `effects`")),
     };
     let ItemFn { vis, sig, .. } = syn::parse2(item)?;
-    let (name, parameters, output) = (&sig.ident, role::parameters(&sig)?, Output::of(&sig));
+    let (name, parameters, output) = (&sig.ident, role::parameters(&sig)?, Output::of(&sig)?);
     let has = |wanted: fn(&Role) -> bool| parameters.iter().any(|(_, role)| wanted(role));
     let (spawns, may_delegate) =
         (has(|role| matches!(role, Role::Frame)), has(|role| matches!(role, Role::Context)));
@@ -69,7 +69,7 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
 
         impl #name {
             /// A call with these arguments, to add to a graph or to spawn.
-            #[allow(clippy::too_many_arguments)]
+            #[allow(clippy::too_many_arguments, clippy::type_complexity)]
             #[inline(always)]
             #vis #task
         }
@@ -119,12 +119,22 @@ fn pairs(items: impl DoubleEndedIterator<Item = TokenStream>) -> TokenStream {
 fn task(parameters: &[(Ident, Role)], values: &[&Ident]) -> TokenStream {
     let (inputs, uses): (Vec<_>, Vec<_>) =
         parameters.iter().filter_map(|(name, role)| role.in_task(name)).unzip();
-    let uses = uses.into_iter().flatten();
+    let uses: Vec<_> = uses.into_iter().flatten().collect();
+    let (item, is_list) = (quote!(::codelet::__private::Use), |(_, role): &(_, Role)| {
+        matches!(role, Role::Data { handle: Handle::List, .. })
+    });
+    // Named where it can be: an `impl` depends on the arguments, so one wrong type is three errors.
+    let iterator = if parameters.iter().any(is_list) {
+        quote!(impl Iterator<Item = #item>)
+    } else {
+        let chain = |head, _| quote!(::core::iter::Chain<#head, ::core::array::IntoIter<#item, 1>>);
+        uses.iter().fold(quote!(::core::iter::Empty<#item>), chain)
+    };
     let arguments = pairs(values.iter().map(|name| quote!(::codelet::Arg::argument(#name))));
     quote! {
         fn task(
             #(#inputs),*
-        ) -> ::codelet::Call<Self, impl Iterator<Item = ::codelet::__private::Use>> {
+        ) -> ::codelet::Call<Self, #iterator> {
             ::codelet::Call::new(#arguments, ::core::iter::empty() #(.chain(#uses))*)
         }
     }
@@ -148,7 +158,9 @@ fn invoke(
     let later = quote!(::codelet::Later::<#result>::from(#value));
     match (output.is_fallible, output.returns || output.is_later) {
         (true, _) => {
-            quote!(match #call { Ok(#value) => #later, Err(#cause) => #frame.fail(&#cause) })
+            // At the return type, for an error that is not `Display`.
+            let shown = quote_spanned!(output.span=> &#cause);
+            quote!(match #call { Ok(#value) => #later, Err(#cause) => #frame.fail(#shown) })
         }
         (false, true) => quote!({ let #value = #call; #later }),
         (false, false) => quote!({ #call; ::codelet::Later::from(()) }),

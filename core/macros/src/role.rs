@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{Error, FnArg, Ident, Result, ReturnType, Signature, Type, parse_quote};
+use syn::{Error, FnArg, Ident, Lifetime, Result, ReturnType, Signature, Type, parse_quote};
 
 use crate::parameter::{self, Kind, Parameter, Widen, named, type_arguments, ungroup};
 
@@ -48,18 +48,46 @@ pub fn parameters(signature: &Signature) -> Result<Vec<(Ident, Role)>> {
         let FnArg::Typed(input) = input else {
             return Err(Error::new_spanned(input, "a kernel takes no `self`"));
         };
-        let message = "a kernel borrows only `&[T]`, `&mut [T]`, `&mut Context` and `&mut Frame`: \
-                       pass this by value";
-        let role = Role::of(&input.ty).ok_or_else(|| Error::new_spanned(&input.ty, message))?;
+        let role = Role::of(&input.ty).ok_or_else(|| bad_borrow(&input.ty))?;
+        if !matches!(role, Role::Value(_)) && is_static(&input.ty) {
+            let message = "a loan ends when its kernel returns: it is not `'static`";
+            return Err(Error::new_spanned(&input.ty, message));
+        }
         Ok((Parameter::new(index, input).name, role))
     };
     let parameters = signature.inputs.iter().enumerate().map(parse).collect::<Result<Vec<_>>>()?;
-    let mut units =
-        parameters.iter().filter(|(_, role)| matches!(role, Role::Context | Role::Frame));
+    let mut units = (signature.inputs.iter().zip(&parameters))
+        .filter(|(_, (_, role))| matches!(role, Role::Context | Role::Frame));
     if let Some((second, _)) = units.nth(1) {
-        return Err(Error::new_spanned(second, "a kernel takes at most one `Context` or `Frame`"));
+        let message = "a kernel takes at most one `Context` or `Frame`: a `Frame` too has `now` and \
+                       `is_cancelled`";
+        return Err(Error::new_spanned(second, message));
     }
     Ok(parameters)
+}
+
+fn is_static(ty: &Type) -> bool {
+    struct Search(bool);
+
+    impl VisitMut for Search {
+        fn visit_lifetime_mut(&mut self, lifetime: &mut Lifetime) {
+            self.0 |= lifetime.ident == "static";
+        }
+    }
+
+    let mut search = Search(false);
+    search.visit_type_mut(&mut ty.clone());
+    search.0
+}
+
+fn bad_borrow(ty: &Type) -> Error {
+    let is_unit = |ty| named(ty, "Context").or(named(ty, "Frame")).is_some();
+    let advice = match ungroup(ty) {
+        Type::Reference(reference) if is_unit(ungroup(&reference.elem)) => "add `mut`",
+        _ => "pass this by value",
+    };
+    let rule = "a kernel borrows only `&[T]`, `&mut [T]`, `&mut Context` and `&mut Frame`";
+    Error::new_spanned(ty, format!("{rule}: {advice}"))
 }
 
 impl Role {
@@ -132,7 +160,7 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn of(signature: &Signature) -> Self {
+    pub fn of(signature: &Signature) -> Result<Self> {
         let nothing: Type = parse_quote!(());
         let (mut value, span) = match &signature.output {
             ReturnType::Type(_, ty) => (ungroup(ty), ty.span()),
@@ -146,16 +174,21 @@ impl Output {
             is_wrapped
         });
         let returns = match value {
+            Type::Reference(_) => {
+                let message =
+                    "a kernel's result outlives its loans: return a value, or write to a buffer";
+                return Err(Error::new_spanned(value, message));
+            }
             Type::Tuple(tuple) => !tuple.elems.is_empty(),
             other => !matches!(other, Type::Never(_)),
         };
-        Self {
+        Ok(Self {
             value: if returns { value } else { &nothing }.clone(),
             is_fallible,
             is_later,
             returns,
             span,
-        }
+        })
     }
 }
 
@@ -178,5 +211,11 @@ pub fn fingerprint(name: &Ident, parameters: &[(Ident, Role)], output: &Output) 
     let (parameters, mut result) =
         (parameter::fingerprint(&outline, kinds.iter()), output.value.clone());
     Widen.visit_type_mut(&mut result);
-    quote_spanned!(output.span=> ::codelet::__private::Fingerprint(#parameters).result::<#result>().0)
+    quote_spanned!(output.span=> {
+        ::core::assert!(
+            !::codelet::__private::Fingerprint::is_result::<#result>(),
+            "a kernel's error would pass as a value: write its return type as `Result<…>`"
+        );
+        ::codelet::__private::Fingerprint(#parameters).value::<#result>().0
+    })
 }
