@@ -129,18 +129,22 @@ fn the_mean_task_lasts_at_least_the_grain() {
 }
 
 #[test]
-fn the_summary_gives_the_facts_and_a_line_for_each_unit() {
+fn the_summary_gives_the_facts_and_a_line_for_each_unit_and_manager() {
     let outcome = Sandbox::with("diamond.dot", DIAMOND_DOT)
         .codelet("run diamond.dot --on threads:1 --repeat 3");
     assert_eq!((outcome.status, &*outcome.stderr), (Some(0), ""));
     let lines: Vec<_> = outcome.stdout.lines().collect();
-    let [graph, path, checksum, time, "", heading, unit] = lines[..] else { panic!("{lines:#?}") };
+    let [graph, path, checksum, time, "", heading, unit, "", managers, manager] = lines[..] else {
+        panic!("{lines:#?}")
+    };
     assert_eq!(graph, "graph          5 tasks, 4 edges");
     assert_eq!(path, "critical path  10, so at most 1.8 units can be kept busy");
     assert_eq!(checksum.strip_prefix("checksum       "), facts(&DIAMOND)["checksum"].as_str());
     assert!(time.starts_with("time  ") && time.ends_with("s, the median of 3 runs"), "{time}");
     assert_eq!(heading, "unit           tasks        busy   use");
     assert!(unit.starts_with("threads/0          5  "), "{unit}");
+    assert_eq!(managers, "manager        tasks   steals   sleeps");
+    assert_eq!(manager, "threads/0          5        0        0");
 }
 
 #[test]
