@@ -42,6 +42,15 @@ impl<'a, T: Plain> Out<'a, T> {
         places
     }
 
+    /// The items before `middle`, and the rest.
+    #[inline]
+    #[track_caller]
+    pub fn split_at(mut self, middle: usize) -> (Self, Self) {
+        assert!(middle <= self.len(), "there is no item {middle} among {}", self.len());
+        let (before, rest) = take(&mut self.0).split_at_mut(middle);
+        (Self(before), Self(rest))
+    }
+
     /// Gives its items, all zero.
     #[inline]
     pub fn zeroed(self) -> &'a mut [T] {

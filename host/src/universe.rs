@@ -96,6 +96,12 @@ impl Universe {
         Graph::new(self, std::mem::take(&mut lock(&self.spare)))
     }
 
+    /// The most bytes that a kernel's arguments can take on every array, or `None` if there is no
+    /// array. Each argument takes up to 172 more than its size, and the task itself about 512.
+    pub fn task_memory(&self) -> Option<usize> {
+        self.runtime.task_memory()
+    }
+
     pub(crate) fn run(
         &self,
         tasks: &mut Tasks<'_>,
@@ -135,14 +141,20 @@ impl Drop for Universe {
 
 fn roster(image: &Image, placement: &Placement) -> Roster {
     let planes = placement.thread_names().collect();
-    let mut systems = vec![SystemEntry { name: "host".into(), planes }];
+    let mut systems = vec![SystemEntry { name: "host".into(), planes, has_fixed_heaps: false }];
     for array in &placement.arrays {
         if array.is_one_system() {
-            systems.push(SystemEntry { name: array.name(), planes: array.unit_names().collect() });
+            systems.push(SystemEntry {
+                name: array.name(),
+                planes: array.unit_names().collect(),
+                has_fixed_heaps: true,
+            });
         } else {
-            systems.extend(
-                array.unit_names().map(|name| SystemEntry { planes: vec![name.clone()], name }),
-            );
+            systems.extend(array.unit_names().map(|name| SystemEntry {
+                planes: vec![name.clone()],
+                name,
+                has_fixed_heaps: false,
+            }));
         }
     }
     let functions = image.functions.iter().map(|function| function.fingerprint).collect();

@@ -21,6 +21,8 @@ pub struct SystemEntry {
     pub name: String,
     /// Its planes' names.
     pub planes: Vec<String>,
+    /// Whether its planes can refuse a call for want of heap.
+    pub has_fixed_heaps: bool,
 }
 
 /// What every address space of a universe is told of it. Planes are numbered through the systems.
@@ -53,8 +55,8 @@ impl Roster {
 
 /// The function table, in the host's order.
 pub struct Table {
-    /// Each fingerprint and its index, sorted.
-    indices: Vec<(u64, u32)>,
+    /// Each fingerprint and its index, in the first free place from its low bits. Most are free.
+    indices: Vec<Option<(u64, u32)>>,
     /// `None` for a kernel, and for what this image lacks.
     pub services: Vec<Option<&'static Serve>>,
 }
@@ -69,15 +71,28 @@ impl Table {
             Service::Method(service) => (service as &dyn core::any::Any).downcast_ref(),
             Service::Kernel(_) => None,
         };
-        let mut indices: Vec<_> = all().zip(0..).collect();
-        indices.sort_unstable();
-        Self { indices, services: all().map(service).collect() }
+        let indices = alloc::vec![None; (2 * all().count()).next_power_of_two()];
+        let mut table = Self { indices, services: all().map(service).collect() };
+        for (fingerprint, index) in all().zip(0..) {
+            let place = table.place_of(fingerprint);
+            table.indices[place] = Some((fingerprint, index));
+        }
+        table
     }
 
-    #[inline]
+    #[inline(always)]
+    fn place_of(&self, fingerprint: u64) -> usize {
+        let mask = self.indices.len() - 1;
+        let mut place = fingerprint as usize & mask;
+        while self.indices[place].is_some_and(|(other, _)| other != fingerprint) {
+            place = (place + 1) & mask;
+        }
+        place
+    }
+
+    #[inline(always)]
     pub fn find(&self, function: &Function) -> Option<u32> {
-        let found = self.indices.binary_search_by_key(&function.fingerprint, |entry| entry.0);
-        Some(self.indices[found.ok()?].1)
+        Some(self.indices[self.place_of(function.fingerprint)]?.1)
     }
 
     pub fn index_of(&self, function: &Function) -> Result<u32, CallError> {
@@ -87,8 +102,10 @@ impl Table {
     }
 }
 
-/// Allocates bytes that a plane can read, or gives `None` if it shares no memory with this one.
-pub type Allocator = Box<dyn Fn(u16, usize) -> Option<Result<Block, CallError>> + Send + Sync>;
+/// Allocates bytes that the plane with this number and name can read, or gives `None` if it shares
+/// no memory with this one.
+pub type Allocator =
+    Box<dyn Fn((u16, &str), usize) -> Option<Result<Block, CallError>> + Send + Sync>;
 
 /// What a platform gives to make an address space's [`Directory`].
 pub struct Setup<'a> {
@@ -176,6 +193,7 @@ impl Directory {
         &self.0.roster
     }
 
+    #[inline]
     pub(crate) fn table(&self) -> &Table {
         &self.0.table
     }
@@ -187,7 +205,8 @@ impl Directory {
     pub(crate) fn allocate(&self, plane: u16, size: usize) -> Result<Block, CallError> {
         // Loans end when their replies are read.
         self.pump_all();
-        (self.0.allocator)(plane, size).unwrap_or_else(|| Block::on_heap(size))
+        let name = &self.0.routes[usize::from(plane)].name;
+        (self.0.allocator)((plane, name), size).unwrap_or_else(|| Block::on_heap(size))
     }
 
     pub(crate) fn pump_all(&self) {
@@ -229,7 +248,15 @@ impl Directory {
                     Wire::Far(Stream::new(lane(system, plane)))
                 };
                 let directory = WeakDirectory(inner.clone());
-                Arc::new(Route::new((plane, name), wire, roster.slots, table.clone(), directory))
+                let owner = (plane, name, roster.systems[usize::from(home)].has_fixed_heaps);
+                Arc::new(Route::new(
+                    owner,
+                    system == 0,
+                    wire,
+                    roster.slots,
+                    table.clone(),
+                    directory,
+                ))
             });
             Inner { routes: routes.collect(), roster, system, table, allocator }
         });

@@ -35,7 +35,6 @@ pub struct Kind {
 pub struct Board {
     pub memory: MemoryMap,
     pub target: &'static str,
-    pub rustflags: &'static [&'static str],
     pub emulator: &'static str,
     /// The command that installs the emulator.
     pub install: &'static str,
@@ -84,8 +83,6 @@ impl Kind {
         let board = (base != "process").then_some(Board {
             memory: codelet_linker::QEMU_RISCV64,
             target: "riscv64gc-unknown-none-elf",
-            // defmt's strings are linked at address 0, which is out of reach of code at 0x8000_0000.
-            rustflags: &["-Ccode-model=large"],
             emulator: "qemu-system-riscv64",
             install: "apt-get install qemu-system-misc",
         });

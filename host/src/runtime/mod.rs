@@ -238,6 +238,12 @@ impl Runtime {
         self.cores.saturating_sub(self.threads)
     }
 
+    pub fn task_memory(&self) -> Option<usize> {
+        let sizes =
+            self.arrays.iter().flat_map(|array| [array.kind.buffer_bytes, array.kind.local_bytes]);
+        sizes.filter(|&bytes| bytes > 0).min()
+    }
+
     /// Notes which functions an array's image has.
     pub fn introduce(&self, array: usize, functions: Vec<bool>) {
         self.arrays[array].functions.get_or_init(|| functions);

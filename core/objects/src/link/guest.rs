@@ -51,7 +51,7 @@ where
     /// the unit's doorbell.
     pub fn serve<M: Memory + ?Sized>(
         &self,
-        unit: &Unit<'_, M, impl Doorbell>,
+        unit: &'static Unit<'static, M, impl Doorbell>,
         pause: impl Fn(u32),
         block: impl Fn(),
     ) -> ! {
@@ -61,6 +61,7 @@ where
             self.inboxes.lock().extract_if(.., |inboxes| inboxes.plane.index == plane).next();
         let mut owner = Owner::new(inboxes.expect("each plane starts once"), unit.site());
         let _entered = owner.plane().enter();
+        let commit: &dyn Fn() -> bool = Box::leak(Box::new(|| unit.commit()));
         let (mut losses, mut idle_polls) = (0, 0);
         loop {
             if losses != self.board.losses() {
@@ -71,7 +72,10 @@ where
             }
             let has_run = unit.has_mail();
             if has_run {
-                match sys::guard(|| sys::catch(|| unit.poll())) {
+                sys::with_local(|local| local.commit.set(Some(commit)));
+                let outcome = sys::guard(|| sys::catch(|| unit.poll()));
+                sys::with_local(|local| local.commit.set(None));
+                match outcome {
                     Ok(Ok(_)) => {}
                     Ok(Err(panic)) => unit.fail(format_args!("{panic}")),
                     Err(error) => unit.fail(format_args!("{error}")),

@@ -1,17 +1,18 @@
 //! The right to a container's result, which knows that result's type.
 
 use core::marker::PhantomData;
-use core::mem::{ManuallyDrop, needs_drop, transmute};
+use core::mem::{ManuallyDrop, MaybeUninit, needs_drop, transmute};
 use core::task::Waker;
 
 use zerocopy::IntoBytes;
 
 use super::cell::Cell;
 use super::container::Container;
+use super::state::State;
 use crate::directory::WeakDirectory;
 use crate::encoding::{self, Baggage};
-use crate::message::{Address, Body, Head, Message};
-use crate::{CallError, Directory, Fault, Method, parcel, sys};
+use crate::message::{Body, Head, Message};
+use crate::{Directory, Fault, Method, parcel, sys};
 
 type Decode<R> = fn(&[u8], Option<&mut Baggage>) -> Result<R, Fault>;
 
@@ -25,8 +26,13 @@ impl Decoder {
 
     #[inline(always)]
     pub fn of<M: Method>() -> Self {
-        let decode: Decode<M::Output> =
-            |bytes, baggage| Ok(M::receive(encoding::decode(bytes, baggage)?)?);
+        let decode: Decode<M::Output> = |bytes, baggage| {
+            let output = encoding::decode(bytes, baggage).and_then(|wire| Ok(M::receive(wire)?));
+            output.map_err(|mut fault| {
+                fault.error.note_run();
+                fault
+            })
+        };
         // SAFETY: it is only called once it has its type back.
         Self(unsafe { transmute::<Decode<M::Output>, fn()>(decode) })
     }
@@ -61,53 +67,55 @@ impl<R> Claim<R> {
         (claim.cell, claim.index)
     }
 
-    /// Takes the result if it is plain and comes within `tries` looks, or else continues with
-    /// `otherwise`. Nothing here has its address taken, so that it can all stay in registers.
+    /// Takes the result if it is plain and has been read from the wire. Nothing here has its
+    /// address taken, so that it can all stay in registers.
     #[inline(always)]
-    pub fn take_plain_or(
-        self,
-        tries: usize,
-        otherwise: impl FnOnce(Self) -> Result<R, Fault>,
-    ) -> Result<R, Fault> {
+    pub fn take_plain(self) -> Result<Result<R, Fault>, Self> {
         let (cell, index) = self.into_raw();
-        for _ in 0..tries {
-            let (mut moved, mut encoded, mut is_filled) = (None, None, false);
-            cell.with(
-                #[inline(always)]
-                |state| {
-                    if state.containers.get(index).is_locked() {
-                        state.pump();
-                    }
-                    match state.containers.get(index) {
-                        Container::Moved(value) => {
-                            // SAFETY: `new` vouches for the type, and the container is freed below.
-                            moved = Some(unsafe { parcel::open_plain(value) })
-                        }
-                        // Such a result holds no handle and no plane.
-                        Container::Encoded(words, size) if !needs_drop::<R>() => {
-                            encoded = Some((*words, *size, state.containers.decoder(index)))
-                        }
-                        other => return is_filled = !other.is_locked(),
-                    }
-                    state.containers.free(index);
-                },
-            );
-            if let Some(value) = moved {
-                return Ok(value);
-            } else if let Some((words, size, decoder)) = &encoded {
-                // SAFETY: `new` vouches for a far call's decoder.
-                let decode = unsafe { decoder.typed() };
-                return decode(&words.as_bytes()[..*size], None);
-            } else if is_filled {
+        let mut encoded = MaybeUninit::uninit();
+        let found = cell.briefly(
+            #[inline(always)]
+            |state| {
+                let found = match state.containers.get(index) {
+                    // SAFETY: `new` vouches for the type, and the container is freed below.
+                    Container::Moved(value) => Ok(unsafe { parcel::open_plain(value) }),
+                    // Such a result holds no handle and no plane.
+                    &mut Container::Encoded(words, size) if !needs_drop::<R>() => Err((
+                        &encoded.write(words).as_bytes()[..size],
+                        state.containers.decoder(index),
+                    )),
+                    _ => return None,
+                };
+                state.containers.free(index);
+                Some(found)
+            },
+        );
+        match found {
+            Some(Ok(value)) => Ok(Ok(value)),
+            // SAFETY: `new` vouches for a far call's decoder.
+            Some(Err((bytes, decoder))) => Ok(unsafe { decoder.typed()(bytes, None) }),
+            None => Err(Self { cell, index, output: PhantomData }),
+        }
+    }
+
+    /// Reads the wire until the result has come, for a few microseconds at most. That is long
+    /// enough for a short call not to see the clock.
+    #[inline(always)]
+    pub fn spin(&self) {
+        for _ in 0..if cfg!(loom) { 1 } else { 200 } {
+            let is_due = |state: &mut State| {
+                state.pump();
+                state.containers.get(self.index).is_locked()
+            };
+            if !self.cell.briefly(is_due) {
                 break;
             }
             core::hint::spin_loop();
         }
-        otherwise(Self { cell, index, output: PhantomData })
     }
 
     /// Takes the result if it has come. Otherwise `waker` hears when it does.
-    pub fn take(self, waker: Option<&Waker>) -> Result<Result<R, CallError>, Self> {
+    pub fn take(self, waker: Option<&Waker>) -> Result<Result<R, Fault>, Self> {
         let Self { cell, index, .. } = self;
         // Cloning a waker is a user's code, and so is dropping the one that it replaces.
         let mut waker = waker.cloned();
@@ -133,8 +141,10 @@ impl<R> Claim<R> {
             // SAFETY: only a far call's reply opens, and `new` vouches for its decoder.
             let decode =
                 |(bytes, mut baggage)| unsafe { decoder.typed()(bytes, Some(&mut baggage)) };
-            return Ok(encoding::open(&reply, directory())
-                .and_then(|opened| decode(opened).map_err(|error| *error)));
+            return Ok(match fault_from(&mut reply) {
+                Some(fault) => Err(fault),
+                None => encoding::open(&reply, directory()).map_err(Fault::from).and_then(decode),
+            });
         };
         // SAFETY: `new` vouches for the type, and the reply has just left its container.
         let result = unsafe { parcel::open(parcel, reply.head.has(Head::FAILED)) };
@@ -163,7 +173,7 @@ impl<R> Claim<R> {
 impl<R> Drop for Claim<R> {
     #[inline]
     fn drop(&mut self) {
-        let is_done = self.cell.with(
+        let is_done = self.cell.briefly(
             #[inline(always)]
             |state| match state.containers.get(self.index) {
                 Container::Plain { is_abandoned } if !needs_drop::<R>() => {
@@ -198,30 +208,24 @@ impl<R> Claim<R> {
     }
 }
 
-/// The error in a reply, if it is one. Runs no user's code.
-fn error_from(reply: &mut Message) -> Option<CallError> {
-    let has_failed = reply.head.has(Head::FAILED);
-    match &mut reply.body {
-        Body::Near(parcel) if has_failed => {
-            reply.head.code = 0;
-            // SAFETY: the flag says that it holds an error, and is cleared now that that is taken.
-            unsafe { parcel::open::<()>(parcel, true) }.err()
-        }
-        Body::Failed(error) => Some((**error).clone()),
-        _ if has_failed => encoding::open(reply, None).err(),
-        _ => None,
+/// Takes the error out of a reply, if it is one. Runs no user's code.
+pub fn fault_from(reply: &mut Message) -> Option<Fault> {
+    if !reply.head.has(Head::FAILED) && !matches!(reply.body, Body::Failed(_)) {
+        return None;
     }
-}
-
-/// Reads a constructor's reply.
-pub fn address_from(reply: &mut Message) -> Result<Address, CallError> {
-    error_from(reply).map_or(Ok(reply.head.object), Err)
+    let mut reply = core::mem::replace(reply, Message::EMPTY);
+    match reply.body {
+        // SAFETY: the flag says that it holds an error, and no one else has the reply now.
+        Body::Near(ref mut parcel) => unsafe { parcel::open::<()>(parcel, true) }.err(),
+        Body::Failed(fault) => Some(fault),
+        _ => encoding::open(&reply, None).err().map(Fault::from),
+    }
 }
 
 /// Drops a reply that no one took: its value, its handles, or its error with a warning.
 pub fn discard(mut reply: Message, directory: &WeakDirectory) {
-    match error_from(&mut reply) {
-        Some(error) => sys::warn_unheard(&error),
+    match fault_from(&mut reply) {
+        Some(fault) => sys::warn_unheard(&fault.error),
         None => drop(encoding::open(&reply, directory.upgrade())),
     }
 }

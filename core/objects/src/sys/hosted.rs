@@ -6,10 +6,7 @@ use std::cell::Cell;
 use std::format;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::string::String;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, compiler_fence};
-use std::task::{Wake, Waker};
-use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use rustix::thread::{MembarrierCommand, membarrier};
@@ -25,16 +22,19 @@ use loom::thread_local;
 #[cfg(not(loom))]
 use std::thread_local;
 
+/// Unlike 0, which a lock has for no favourite.
+const NO_TOKEN: usize = usize::MAX;
+
 #[cfg(not(loom))]
 thread_local! {
     static LOCAL: Local = const { Local::new() };
-    static TOKEN: Cell<usize> = const { Cell::new(0) };
+    static TOKEN: Cell<usize> = const { Cell::new(NO_TOKEN) };
 }
 
 #[cfg(loom)]
 thread_local! {
     static LOCAL: Local = Local::new();
-    static TOKEN: Cell<usize> = Cell::new(0);
+    static TOKEN: Cell<usize> = Cell::new(NO_TOKEN);
 }
 
 /// `None` while the thread is ending.
@@ -84,33 +84,40 @@ pub fn heavy_fence(across_processes: bool) {
 }
 
 /// A number for this thread that no other has had, if a lock may be biased towards it.
-#[inline]
 pub(crate) fn bias_token() -> Option<usize> {
     static LAST: AtomicUsize = AtomicUsize::new(0);
     let token = TOKEN.try_with(|token| {
-        if token.get() == 0 {
+        if token.get() == NO_TOKEN {
             token.set(LAST.fetch_add(1, Ordering::Relaxed) + 1);
         }
         token.get()
     });
-    token.ok()
+    token.ok().filter(|_| cfg!(loom) || HAS_BARRIER.load(Ordering::Relaxed))
+}
+
+#[inline(always)]
+pub(crate) fn has_bias_token(token: usize) -> bool {
+    TOKEN.try_with(Cell::get).is_ok_and(|own| own == token)
 }
 
 pub(crate) fn relax() {
     #[cfg(loom)]
     loom::thread::yield_now();
     #[cfg(not(loom))]
-    thread::yield_now();
+    std::thread::yield_now();
 }
 
-/// An owner that polls right behind a streaming caller takes each cache line from under it, and
-/// both then pay a miss for every call. A moment's pause lets those misses overlap.
-pub(crate) fn let_calls_gather() {
-    (0..24).for_each(|_| core::hint::spin_loop());
+/// Pauses for about half the time that a caller needs to make `depth` calls. Each look that an
+/// owner takes right behind a streaming caller stalls that caller for a few cache misses.
+pub(crate) fn let_calls_gather(depth: u32) {
+    let (start, pause) = (Instant::now(), Duration::from_nanos(14) * depth.min(256));
+    while start.elapsed() < pause {
+        core::hint::spin_loop();
+    }
 }
 
 /// Runs users' code, and turns a panic into words such as "panicked: it broke".
-#[inline]
+#[inline(always)]
 pub fn catch<R>(body: impl FnOnce() -> R) -> Result<R, String> {
     catch_unwind(AssertUnwindSafe(body)).map_err(describe)
 }
@@ -132,6 +139,12 @@ pub(crate) fn guard<R>(body: impl FnOnce() -> R) -> Result<R, Fault> {
 }
 
 #[inline(always)]
+pub(crate) fn guard_fn<T>(body: extern "C" fn(&mut T), data: &mut T) -> Result<(), Fault> {
+    body(data);
+    Ok(())
+}
+
+#[inline(always)]
 pub(crate) fn if_abandoned<R>(_: impl FnOnce(CallError), body: impl FnOnce() -> R) -> R {
     body()
 }
@@ -149,38 +162,4 @@ pub(crate) fn admit(_bytes: usize) -> Result<(), CallError> {
 
 pub(crate) fn heap_full(bytes: usize) -> CallError {
     CallError::invalid(format_args!("the operating system refused {bytes} bytes"))
-}
-
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
-    }
-}
-
-/// Calls `attempt` until it gives a value or the time is up: busily at first, then with a waker
-/// that it must have woken when there is reason to try again.
-pub(crate) fn wait_for<T>(
-    timeout: Option<Duration>,
-    attempt: &mut dyn FnMut(Option<&Waker>) -> Option<T>,
-) -> Option<T> {
-    const SPIN: Duration = Duration::from_micros(3);
-    const YIELD: Duration = Duration::from_micros(100);
-    std::thread_local!(static WAKER: Waker = Arc::new(Unpark(thread::current())).into());
-    let start = Instant::now();
-    loop {
-        let waited = start.elapsed();
-        let left = timeout.map(|timeout| timeout.saturating_sub(waited));
-        let waker = (waited > YIELD).then(|| WAKER.try_with(Waker::clone).ok()).flatten();
-        match (attempt(waker.as_ref()), left) {
-            (Some(value), _) => return Some(value),
-            (None, Some(Duration::ZERO)) => return None,
-            _ if waited < SPIN => {}
-            // The owner may need this very core.
-            _ if waker.is_none() => thread::yield_now(),
-            (None, Some(left)) => thread::park_timeout(left),
-            (None, None) => thread::park(),
-        }
-    }
 }

@@ -5,6 +5,8 @@
 mod bare;
 #[cfg(not(target_os = "none"))]
 mod hosted;
+#[cfg(not(target_os = "none"))]
+mod wait;
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -18,6 +20,8 @@ pub(crate) use bare::*;
 use codelet_core::kernel::Fingerprint;
 #[cfg(not(target_os = "none"))]
 pub use hosted::*;
+#[cfg(not(target_os = "none"))]
+pub(crate) use wait::wait_for;
 
 use crate::encoding::Baggage;
 use crate::{CallError, Plane};
@@ -56,9 +60,14 @@ pub struct Local {
     pub(crate) plane: RefCell<Option<Plane>>,
     /// The handles of the message that it is encoding or decoding.
     pub(crate) baggage: Cell<Option<Baggage>>,
+    /// While it runs a task that its manager could recall: what prevents that, if it is in time.
+    pub(crate) commit: Cell<Option<&'static dyn Fn() -> bool>>,
     is_in_runtime: Cell<bool>,
     #[cfg(target_os = "none")]
     epilogue: Cell<Option<Deed<CallError>>>,
+    /// How many calls and tasks have run out of heap.
+    #[cfg(target_os = "none")]
+    abandoned: Cell<u32>,
     /// How deep it is in `without_recursion`, and what that has put off.
     depth: Cell<u8>,
     put_off: RefCell<VecDeque<Deed<()>>>,
@@ -72,9 +81,12 @@ impl Local {
         Self {
             plane: RefCell::new(None),
             baggage: Cell::new(None),
+            commit: Cell::new(None),
             is_in_runtime: Cell::new(false),
             #[cfg(target_os = "none")]
             epilogue: Cell::new(None),
+            #[cfg(target_os = "none")]
+            abandoned: Cell::new(0),
             depth: Cell::new(0),
             put_off: RefCell::new(VecDeque::new()),
         }
@@ -90,6 +102,16 @@ impl Local {
 #[inline]
 pub fn is_plane() -> bool {
     with_local(|local| local.plane.borrow().is_some()).unwrap_or(false)
+}
+
+/// Whether the task in hand, if there is one, may make calls. It then never runs again.
+#[inline(always)]
+pub(crate) fn may_call() -> bool {
+    #[cold]
+    fn commit(local: &Local) -> bool {
+        local.commit.get().is_some_and(|commit| commit()) && local.commit.take().is_some()
+    }
+    with_local(|local| local.commit.get().is_none() || commit(local)).unwrap_or(true)
 }
 
 /// Does `deed`, which must not unwind, now or before the outermost such call returns. One call's
