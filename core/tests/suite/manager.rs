@@ -11,7 +11,8 @@ use heapless::binary_heap::{BinaryHeap, Min};
 
 use crate::support::zeroed;
 
-const CLUSTERS: usize = 12;
+/// The last is the exit.
+const CLUSTERS: usize = 13;
 const THREADS: Reach = Reach::THREADS;
 const ARRAY: Reach = Reach::array(0);
 const OTHER_ARRAY: Reach = Reach::array(1);
@@ -162,6 +163,14 @@ fn priority_beats_depth_and_a_frames_own_is_added_without_wrapping() {
     }
     (3..6).for_each(|cluster| thread.arrive(ClusterId { cluster, frame: 1 }));
     assert_eq!(drained(&mut with_ready(thread, 0..3)), [3, 0, 4, 2, 5, 1]);
+}
+
+#[test]
+fn an_exit_goes_before_deeper_and_more_urgent_work() {
+    let mut thread = thread(&[]);
+    thread.ledgers.standing = [(0, i16::MIN), (9, i16::MAX)];
+    thread.arrive(ClusterId { cluster: 11, frame: 1 });
+    assert_eq!(drained(&mut with_ready(thread, [10, 12])), [12, 11, 10]);
 }
 
 #[test]

@@ -15,6 +15,7 @@ fn what_an_out_is_not_given_becomes_zero() {
     assert_eq!(after(|out| out.zeroed()[1] += 4), [0, 4, 0]);
     assert_eq!(after(|out| out.fill_from([5])[2] += 1), [5, 0, 1]);
     assert_eq!(after(|out| _ = out.fill_from(1..)), [1, 2, 3]);
+    assert_eq!(after(|out| _ = out.split_at(1).1.fill_from([7])), [0, 7, 0]);
 }
 
 #[test]
