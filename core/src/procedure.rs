@@ -23,12 +23,12 @@ const STACK: usize = 64 << 10;
 /// The most calls between two looks at the clock.
 const LONGEST_STINT: u32 = 2048;
 
-/// What a kernel tells its manager. The arguments of a `Spawn` or a `Return` come before it.
+/// What a kernel tells its manager. The arguments of the last three kinds come before them.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Step {
     /// A plain argument of this many bytes, which follow.
     Value(u64),
-    /// A plain argument that is the result of the spawned task with this index.
+    /// A plain argument that is the result of the `Spawn` or `Seal` with this index.
     Await(u64),
     /// A buffer argument.
     Use(Use),
@@ -36,6 +36,9 @@ pub enum Step {
     Make(Area),
     /// Spawns the kernel with this fingerprint.
     Spawn([u8; 8]),
+    /// Gives the result of a procedure that was simply called, and that has left tasks to the
+    /// manager. They are all those so far, and whatever awaits it must wait for them too.
+    Seal,
     /// Gives the task's result.
     Return,
 }
@@ -106,10 +109,12 @@ impl<'a> Frame<'a> {
             return Later(Fate::Spawned(self.defer(call)));
         }
         self.fuel -= 1;
-        match call.arguments.values() {
-            Some(values) => K::call(values, self),
-            None => unreachable!("they are known"),
+        let Some(values) = call.arguments.values() else { unreachable!("they are known") };
+        let result = K::call(values, self);
+        if K::TRAITS.spawns && self.spawned > 0 {
+            return Later(Fate::Spawned(self.seal(result)));
         }
+        result
     }
 
     /// Makes `len` zeroed items for the spawned tasks, which are freed when those have ended.
@@ -249,6 +254,15 @@ impl<'a> Frame<'a> {
         call.arguments.record(&mut Minutes(self));
         call.uses.for_each(|used| self.step(Step::Use(used)));
         self.step(Step::Spawn(K::FUNCTION.fingerprint.to_le_bytes()));
+        self.spawned += 1;
+        self.spawned - 1
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn seal<T: Serialize>(&mut self, result: Later<T>) -> usize {
+        (Arg::<T>::argument(result), ()).record(&mut Minutes(self));
+        self.step(Step::Seal);
         self.spawned += 1;
         self.spawned - 1
     }

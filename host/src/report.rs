@@ -95,8 +95,9 @@ impl fmt::Display for Report {
             write!(f, "\n{name:width$}  {tasks:>9}  {steals:>7}  {sleeps:>7}")?;
         }
         for (index, LinkReport { from, to, transfers, bytes }) in self.links.iter().enumerate() {
+            let plural = if *transfers == 1 { "" } else { "s" };
             let (gap, size) = (if index == 0 { "\n" } else { "" }, bytesize::ByteSize(*bytes));
-            write!(f, "\n{gap}{from} -> {to}: {size} in {transfers} transfers")?;
+            write!(f, "\n{gap}{from} -> {to}: {size} in {transfers} transfer{plural}")?;
         }
         Ok(())
     }

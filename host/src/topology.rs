@@ -54,6 +54,7 @@ pub struct Topology<'a> {
     threads: usize,
     /// Those of the first threads. Any further threads go round again.
     places: Vec<(&'a Cpu, Domain)>,
+    whole: Domain,
 }
 
 impl Topology<'static> {
@@ -88,7 +89,11 @@ impl<'a> Topology<'a> {
         chosen
             .sort_by_cached_key(|&at| allowed.iter().position(|cpu| cpu.path == allowed[at].path));
         let places = chosen.into_iter().map(|at| (allowed[at], allowed[at].domain(&allowed)));
-        Self { threads, places: places.collect() }
+        Self {
+            threads,
+            places: places.collect(),
+            whole: Domain(allowed.iter().map(|cpu| cpu.id).collect()),
+        }
     }
 
     fn place(&self, thread: usize) -> Option<&(&'a Cpu, Domain)> {
@@ -98,6 +103,11 @@ impl<'a> Topology<'a> {
 
     pub fn domain(&self, thread: usize) -> Domain {
         self.place(thread).map(|(_, domain)| domain.clone()).unwrap_or_default()
+    }
+
+    /// Every CPU that it may use, for a thread that a bound one may have started.
+    pub fn whole(&self) -> &Domain {
+        &self.whole
     }
 
     /// The other seats, nearest first. The arrays come last, since what they have needs moving.

@@ -88,6 +88,8 @@ codelet::image!(
     results::bracket,
     stalls::space,
     stalls::stall,
+    stalls::call_and_stall,
+    stalls::stall_and_call,
     stalls::stall_with_effects,
     stalls::await_cancellation,
     units::locate,

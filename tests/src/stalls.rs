@@ -33,3 +33,19 @@ pub fn await_cancellation(latch: Latch, unit: &mut Context) {
     latch.pass();
     while !unit.is_cancelled() {}
 }
+
+/// Makes a call, and then is a [`stall()`].
+#[codelet::kernel]
+pub fn call_and_stall(latch: Latch, home: u32, runs: &mut [u32]) {
+    crate::objects::here().run(|| ());
+    stall(latch, home, runs);
+}
+
+/// Is a [`stall()`], and then notes in the journal why it could not make a call.
+#[codelet::kernel]
+pub fn stall_and_call(latch: Latch, home: u32, runs: &mut [u32]) {
+    stall(latch, home, runs);
+    if let Some(Err(refusal)) = crate::objects::here().run(|| ()).try_take() {
+        crate::objects::note(refusal);
+    }
+}

@@ -1,16 +1,15 @@
 //! Arrays: units behind a window, be they a board's cores or processes. A service thread manages
 //! each.
 
+#[allow(unsafe_code)]
+mod cargo;
 mod exchange;
 mod firmware;
-#[allow(unsafe_code)]
-mod jobs;
 mod kind;
 mod link;
 #[allow(unsafe_code)]
 mod machine;
 mod packing;
-mod policy;
 #[allow(unsafe_code)]
 mod process;
 mod qemu;

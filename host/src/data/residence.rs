@@ -164,6 +164,14 @@ impl Residence {
         })
     }
 
+    /// An array that has the only copy of some of an area.
+    pub fn keeper(&self, area: Area) -> Option<usize> {
+        self.with(area, |holdings| {
+            let mut near = holdings.locate_in_envelope_intersecting(envelope(area));
+            Some(near.find(|holding| overlap(&holding.dirty, area) > 0)?.replica.lot.depot.place)
+        })
+    }
+
     /// The bytes of an area that `place` lacks.
     pub fn missing(&self, area: Area, place: usize) -> u64 {
         let held = self.with(area, |holdings| {

@@ -2,6 +2,7 @@
 //!
 //! The steps may come from another processor, so nothing in them is trusted.
 
+use codelet_core::area::Area;
 use codelet_core::buffer::{Key, Mode, Part, Use};
 use codelet_core::kernel::Service;
 use codelet_core::procedure::Step;
@@ -13,17 +14,52 @@ use crate::runtime::{Ending, Firing, Opening, Stop};
 
 const MALFORMED: &str = "it sent a malformed subgraph or result";
 
-/// Each step, and the bytes that follow it.
-fn read(mut bytes: &[u8]) -> Option<Vec<(Step, &[u8])>> {
-    let mut steps = Vec::with_capacity(bytes.len() / 4);
+/// A plain argument or a result.
+#[derive(Clone, Copy)]
+struct Value<'a> {
+    /// Its bytes, or the index of the spawned task that makes it.
+    origin: Result<&'a [u8], usize>,
+    /// How many of the first spawned tasks must also have ended.
+    after: usize,
+}
+
+enum Item<'a> {
+    Argument(Value<'a>),
+    Use(Use),
+    Make(Area),
+    Spawn(u64),
+}
+
+/// What was spawned, and what was returned.
+fn read(mut bytes: &[u8]) -> Option<(Vec<Item<'_>>, Option<Value<'_>>)> {
+    let (mut items, mut laters, mut spawned) = (Vec::new(), Vec::new(), 0);
     while !bytes.is_empty() {
-        let (step, rest) = postcard::take_from_bytes(bytes).ok()?;
-        let size = if let Step::Value(size) = step { size as usize } else { 0 };
-        let value;
-        (value, bytes) = rest.split_at_checked(size)?;
-        steps.push((step, value));
+        let step;
+        (step, bytes) = postcard::take_from_bytes(bytes).ok()?;
+        let item = match step {
+            Step::Value(size) => {
+                Item::Argument(Value { origin: Ok(bytes.split_off(..size as usize)?), after: 0 })
+            }
+            Step::Await(index) => Item::Argument(*laters.get(index as usize)?),
+            Step::Use(used) => Item::Use(used),
+            Step::Make(area) => Item::Make(area),
+            Step::Spawn(fingerprint) => {
+                laters.push(Value { origin: Err(spawned), after: 0 });
+                spawned += 1;
+                Item::Spawn(u64::from_le_bytes(fingerprint))
+            }
+            Step::Seal | Step::Return => {
+                let Item::Argument(value) = items.pop()? else { return None };
+                if let Step::Return = step {
+                    return bytes.is_empty().then_some((items, Some(value)));
+                }
+                laters.push(Value { after: spawned, ..value });
+                continue;
+            }
+        };
+        items.push(item);
     }
-    Some(steps)
+    Some((items, None))
 }
 
 impl Tasks<'_> {
@@ -37,32 +73,29 @@ impl Tasks<'_> {
         steps: &[u8],
         firing: &Firing<'_>,
     ) -> Result<Ending, String> {
-        let (record, steps) = (self.record(task), read(steps).ok_or(MALFORMED)?);
+        let (record, (items, result)) = (self.record(task), read(steps).ok_or(MALFORMED)?);
         let Body::Kernel(call) = record.body else { unreachable!("only kernels write steps") };
-        let (steps, forward) =
-            match (&steps[..], record.uses.last().filter(|_| call.traits.returns)) {
-                ([steps @ .., (Step::Value(_), value), (Step::Return, _)], Some(&word)) => {
-                    // SAFETY: a kernel's last use is its result, which it writes.
-                    let result = unsafe { self.store.rows(word).start.cast::<Encoded>().as_mut() };
-                    (*value).clone_into(result.0.get_or_insert_default());
-                    (steps, None)
-                }
-                ([steps @ .., (Step::Await(index), _), (Step::Return, _)], Some(&word)) => {
-                    (steps, Some((*index, self.store.describe(word).0.part.key)))
-                }
-                (_, Some(_)) => return Err("it delegated to a kernel that has no result".into()),
-                // The kernel that it delegated to may have one.
-                ([(Step::Value(_), _), (Step::Return, _)], None) => (&[][..], None),
-                (steps, None) => (steps, None),
-            };
-        if steps.is_empty() && forward.is_none() {
+        // A kernel that has no result may have delegated to one that has.
+        let place = record.uses.last().filter(|_| call.traits.returns);
+        let forward = match (place, result.map(|result| result.origin)) {
+            (None, _) => None,
+            (Some(_), None) => return Err("it delegated to a kernel that has no result".into()),
+            (Some(&word), Some(Err(index))) => Some((index, self.store.describe(word).0.part.key)),
+            (Some(&word), Some(Ok(bytes))) => {
+                // SAFETY: a kernel's last use is its result, which it writes.
+                let result = unsafe { self.store.rows(word).start.cast::<Encoded>().as_mut() };
+                bytes.clone_into(result.0.get_or_insert_default());
+                None
+            }
+        };
+        if items.is_empty() {
             return Ok(None);
         }
         if !call.traits.spawns {
             return Err(MALFORMED.into());
         }
         let mut inner = Tasks::new(firing.runtime, Spare::default());
-        self.build(&mut inner, record.loans(), steps, forward)?;
+        self.build(&mut inner, record.loans(), items, forward)?;
         // SAFETY: they borrow nothing, and the caller vouches for the task.
         let opening =
             unsafe { Opening::of_owned(inner, task, firing) }.map_err(|error| error.to_string())?;
@@ -74,24 +107,33 @@ impl Tasks<'_> {
         &self,
         inner: &mut Tasks<'_>,
         loans: &[Word],
-        steps: &[(Step, &[u8])],
-        forward: Option<(u64, Key)>,
+        items: Vec<Item<'_>>,
+        forward: Option<(usize, Key)>,
     ) -> Result<(), String> {
         let (mut made, mut uses, mut after) = (Vec::new(), Vec::new(), Vec::new());
         // Each task's index, and its result if it has one.
         let mut spawned: Vec<(u32, Option<Key>)> = Vec::new();
-        for &(step, bytes) in steps {
-            match step {
-                Step::Value(_) => inner.values.bytes.extend_from_slice(bytes),
-                Step::Await(index) => match *spawned.get(index as usize).ok_or(MALFORMED)? {
-                    (_, Some(key)) => {
-                        inner.values.holes.push((key, inner.values.bytes.len() as u32))
+        // A task that follows so many of the first.
+        let (mut barrier, mut behind) = (None, 0);
+        for item in items {
+            match item {
+                Item::Argument(value) => {
+                    if value.after > behind {
+                        let members = spawned[behind..value.after].iter().map(|&(task, _)| task);
+                        (barrier, behind) =
+                            (Some(inner.push_barrier(members.chain(barrier))), value.after);
                     }
-                    // `()` takes no bytes.
-                    (task, None) => after.push(task),
-                },
-                Step::Use(used) => uses.push(self.translate(used, loans, &made).ok_or(MALFORMED)?),
-                Step::Make(area) => {
+                    after.extend(barrier.filter(|_| value.after > 0));
+                    let values = &mut inner.values;
+                    match value.origin.map_err(|index| spawned[index]) {
+                        Ok(bytes) => values.bytes.extend_from_slice(bytes),
+                        Err((_, Some(key))) => values.holes.push((key, values.bytes.len() as u32)),
+                        // `()` takes no bytes.
+                        Err((task, None)) => after.push(task),
+                    }
+                }
+                Item::Use(used) => uses.push(self.translate(used, loans, &made).ok_or(MALFORMED)?),
+                Item::Make(area) => {
                     let is_whole = (area.top, area.left) == (0, 0);
                     let mut room = Room::new(is_whole.then(|| area.bytes()).ok_or(MALFORMED)?);
                     room.fill()?;
@@ -100,23 +142,22 @@ impl Tasks<'_> {
                         area,
                     });
                 }
-                Step::Spawn(fingerprint) => {
-                    let function = self.image.index_of(u64::from_le_bytes(fingerprint));
+                Item::Spawn(fingerprint) => {
+                    let function = self.image.index_of(fingerprint);
                     let function =
                         function.ok_or("it spawned a kernel that is not listed in `image!`")?;
                     let Service::Kernel(traits) = self.image.functions[function].service else {
                         return Err(MALFORMED.into());
                     };
-                    let place = forward.filter(|&(index, _)| index == spawned.len() as u64);
+                    let place = forward.filter(|&(index, _)| index == spawned.len());
                     let (task, result) =
                         inner.push_call(function, uses.drain(..), place.map(|(_, key)| key));
                     after.drain(..).for_each(|before| inner.add_edge(before, task.index));
                     spawned.push((task.index, traits.returns.then_some(result)));
                 }
-                Step::Return => return Err(MALFORMED.into()),
             }
         }
-        let is_filled = |(index, _)| matches!(spawned.get(index as usize), Some((_, Some(_))));
+        let is_filled = |(index, _)| matches!(spawned.get::<usize>(index), Some((_, Some(_))));
         if forward.is_none_or(is_filled) { Ok(()) } else { Err(MALFORMED.into()) }
     }
 

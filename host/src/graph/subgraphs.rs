@@ -96,6 +96,9 @@ impl<'env> Graph<'env> {
     ) -> TaskId {
         let (universe, task) = (self.universe, self.len() as u32);
         let imports: Vec<_> = body.borrow().tasks.store.imports().collect();
+        if let Err(mistake) = body.borrow().tasks.check() {
+            self.tasks.refuse(task, &format_args!("within it, {mistake}"));
+        }
         let (flight, mut rounds) = (Flight::default(), 0);
         let task = self.add_borrower(access, imports, move |mut loans, firing| {
             // A round is under way only while this is not called.

@@ -6,19 +6,17 @@
 //! them locked, and the caller of [`Frame::hold`]. The exit waits for them all.
 
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
 
 use codelet_core::counter::Counter;
 use codelet_core::cursor::Halt;
 use codelet_core::manager::{ClusterId, FrameId};
-use crossbeam_utils::CachePadded;
-use foldhash::HashMap;
 
 use super::meter::Effort;
 use super::schedule::{Prepared, Remains};
 use super::subsystem::{Account, Manager};
-use super::{Firing, Flight, NO_FRAME, Run, Runtime, Schedule, lock};
+use super::{Firing, Flight, Run, Runtime, Schedule, lock};
 use crate::Error;
 use crate::graph::Tasks;
 use crate::plan::{Grain, Plan};
@@ -200,43 +198,6 @@ impl Frame {
     }
 }
 
-type Shard = Mutex<HashMap<FrameId, Arc<Frame>>>;
-
-/// The frames that are open, by id.
-pub struct Frames {
-    shards: [CachePadded<Shard>; 16],
-    next: CachePadded<AtomicU32>,
-}
-
-impl Frames {
-    pub fn new() -> Self {
-        Self { shards: Default::default(), next: AtomicU32::new(NO_FRAME).into() }
-    }
-
-    fn register(&self, make: impl FnOnce(FrameId) -> Frame) -> Arc<Frame> {
-        loop {
-            let id = self.next.fetch_add(1, Ordering::Relaxed);
-            let mut shard = lock(self.shard(id));
-            // After the ids wrap, a long run's outer frames may still have theirs.
-            if id != NO_FRAME && !shard.contains_key(&id) {
-                return shard.entry(id).or_insert(Arc::new(make(id))).clone();
-            }
-        }
-    }
-
-    fn shard(&self, id: FrameId) -> &Shard {
-        &self.shards[id as usize % self.shards.len()]
-    }
-
-    pub fn get(&self, id: FrameId) -> Option<Arc<Frame>> {
-        lock(self.shard(id)).get(&id).cloned()
-    }
-
-    pub fn for_each(&self, mut visit: impl FnMut(&Frame)) {
-        self.shards.iter().for_each(|shard| lock(shard).values().for_each(|frame| visit(frame)));
-    }
-}
-
 /// Where a frame stands among the others of its run.
 pub(super) struct Standing<'a> {
     /// The frame and the cluster that opened it.
@@ -360,7 +321,7 @@ impl Runtime {
             }
         }
         for id in [frame.id].into_iter().chain(frame.replaces) {
-            lock(self.frames.shard(id)).remove(&id);
+            self.frames.remove(id);
         }
         // SAFETY: the holding keeps them.
         unsafe { frame.tasks.as_ref() }.store.return_loans();

@@ -8,6 +8,7 @@ mod callers;
 mod firing;
 #[allow(unsafe_code)]
 mod frame;
+mod frames;
 mod idle;
 mod limit;
 mod meter;
@@ -43,8 +44,8 @@ use crossbeam_utils::sync::{Parker, Unparker};
 
 pub use callers::{Callers, RunOptions};
 pub use firing::{Ending, Firing, Stop};
-use frame::Frames;
 pub use frame::Opening;
+use frames::Frames;
 pub use idle::{Appetite, Events};
 pub use limit::Limit;
 use meter::Meter;
@@ -95,7 +96,9 @@ pub struct Runtime {
     coarse: CachePadded<Mutex<VecDeque<FrameId>>>,
     /// The first of those, for idle seats to keep an eye on.
     watched: CachePadded<AtomicU32>,
+    /// How many runs have failed, and how many of those are still to end.
     failures: AtomicU32,
+    failing: AtomicU32,
     /// Whether the kernel has `membarrier`, without which a cluster cannot be split.
     can_split: bool,
     first_plane: Unparker,
@@ -181,6 +184,7 @@ impl Runtime {
             frames: Frames::new(),
             coarse: Default::default(),
             failures: AtomicU32::new(0),
+            failing: AtomicU32::new(0),
             watched: AtomicU32::new(NO_FRAME).into(),
             can_split: codelet_objects::sys::register_barrier(),
             first_plane: first_plane.unparker().clone(),

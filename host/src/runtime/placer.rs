@@ -53,13 +53,7 @@ impl Runtime {
         let threads =
             &self.homes[..self.homes.partition_point(|&home| usize::from(home) < self.threads)];
         if grain != Grain::Exact || !(self.has_arrays() || tasks.has_rules()) {
-            let mut plan = tasks.plan(own.as_ref().map_or(threads, |own| own), grain, None)?;
-            if tasks.can_defer {
-                // The exit must go before the deeper frames that tail calls open, or frames pile up.
-                plan.terms.resize(plan.exit() as usize, Terms::default());
-                plan.terms.push(Terms { reach: Reach::THREADS, priority: i8::MAX.into() });
-            }
-            return Ok(plan);
+            return tasks.plan(own.as_ref().map_or(threads, |own| own), grain, None);
         }
         let (loads, last_homes, mistake) = Default::default();
         let mut placer = Placing {
@@ -156,7 +150,13 @@ impl Placing<'_, '_> {
         let mut bytes_at: HashMap<u16, u64> = HashMap::default();
         for &word in loans() {
             let whole = || self.last_homes.get(&Word::whole(store.extent(word).0, Mode::Read));
-            if let Some(&home) = self.last_homes.get(&word.with_mode(Mode::Read)).or_else(whole) {
+            let planned = self.last_homes.get(&word.with_mode(Mode::Read)).or_else(whole);
+            // An earlier run or an outer graph may have left it on an array.
+            let keeper =
+                || store.spot(word).residence.and_then(|(residence, area)| residence.keeper(area));
+            if let Some(home) =
+                planned.copied().or_else(|| Some((runtime.threads + keeper()? - 1) as u16))
+            {
                 // What is written would have to come back as well.
                 let weight = 1 + u64::from(word.mode().writes());
                 let bytes = bytes_at.entry(home).or_default();

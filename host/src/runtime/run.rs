@@ -68,6 +68,7 @@ impl Runtime {
         if run.has_failed.swap(true, Ordering::Relaxed) {
             return;
         }
+        self.failing.fetch_add(1, Ordering::Relaxed);
         self.frames.for_each(|frame| {
             if std::ptr::eq(&*frame.run, run) && frame.plan.is_coarse() {
                 frame.halt.raise();
@@ -86,7 +87,16 @@ impl Runtime {
         self.failures.load(Ordering::Acquire)
     }
 
+    /// Whether a run has failed, and has yet to end. It is as fresh as [`failures`](Self::failures).
+    pub fn has_failing_run(&self) -> bool {
+        self.failing.load(Ordering::Relaxed) != 0
+    }
+
     pub(super) fn end(&self, run: &Run) {
+        // From here on there is nothing for a failure to stop.
+        if run.has_failed.swap(true, Ordering::Relaxed) {
+            self.failing.fetch_sub(1, Ordering::Relaxed);
+        }
         // Release: pairs with `Run::is_over`, after which the caller uses what the tasks wrote.
         run.is_over.store(true, Ordering::Release);
         // The caller is at the first seat, or waits for it.

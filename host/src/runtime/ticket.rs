@@ -104,7 +104,7 @@ impl Ticket {
 
     /// How far an array may have got with its task, for that to be run again.
     pub fn latest_recall(&self) -> Stage {
-        if self.rules().is_some_and(|rules| rules.pin.is_some()) {
+        if self.rules().is_some_and(|rules| rules.pin.is_some() || !rules.limits.is_empty()) {
             Stage::Waiting
         } else {
             Stage::Started

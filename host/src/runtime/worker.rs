@@ -181,12 +181,11 @@ impl Worker {
             let (runtime, seat, ticket) =
                 (self.seat.runtime.clone(), self.seat.index, ticket.detach());
             let work = move || {
-                or_abort(|| {
-                    poll(&runtime, seat, ticket)
-                        .map(|ticket| leave_to_proxy(&runtime, seat, ticket))
-                })
+                runtime.topology.whole().bind_this_thread();
+                let unfinished = poll(&runtime, seat, ticket);
+                unfinished.into_iter().for_each(|ticket| leave_to_proxy(&runtime, seat, ticket));
             };
-            return blocking::unblock(work).detach();
+            return blocking::unblock(|| or_abort(work)).detach();
         }
         let paces = &self.seat.runtime.paces;
         match ticket.tasks().record(ticket.task()).body {

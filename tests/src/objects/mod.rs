@@ -9,6 +9,6 @@ mod probe;
 
 pub use agent::{Agent, AgentHandle};
 pub use counter::{Counter, CounterHandle, Crate, Crier};
-pub use journal::{Witness, WitnessHandle, note_and_refuse, sign, wait_in_a_task};
+pub use journal::{Witness, WitnessHandle, here, note, note_and_refuse, sign, wait_in_a_task};
 pub use latch::Latch;
 pub use probe::{Probe, ProbeHandle, Shape, Unsendable, digest};

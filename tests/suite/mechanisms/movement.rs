@@ -72,7 +72,7 @@ fn a_buffer_is_filled_where_it_lives_and_goes_from_array_to_array_without_the_ho
         let sums = [whole, again, half].map(|sum| graph.value(sum));
         assert_eq!(sums, [4_999_950_000, 4_999_950_000, 1_249_975_000]);
 
-        assert!(report.to_string().ends_with("process/0 -> process/1: 390.6 KiB in 1 transfers"));
+        assert!(report.to_string().ends_with("process/0 -> process/1: 390.6 KiB in 1 transfer"));
         let link = serde_json::json!({"from": ONE, "to": OTHER, "transfers": 1, "bytes": 400_000});
         assert_eq!(serde_json::to_value(&report).unwrap()["links"], serde_json::json!([link]));
     }

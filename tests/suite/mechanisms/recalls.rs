@@ -4,9 +4,11 @@ use std::thread;
 use std::time::Duration;
 
 use codelet::{Graph, TaskId};
-use codelet_tests::stalls::{space, stall, stall_with_effects};
+use codelet_tests::stalls::{call_and_stall, space, stall, stall_and_call, stall_with_effects};
 
-use crate::support::{Barrier, assert_usable, prebuilt, start, start_stealing_below, wait_until};
+use crate::support::{
+    Barrier, Journal, assert_usable, prebuilt, start, start_stealing_below, wait_until,
+};
 
 /// Keeps the one thread from the kernels until the array has started one.
 fn keep_thread_until<'env>(graph: &mut Graph<'env>, barrier: &'env Barrier) -> TaskId {
@@ -47,6 +49,8 @@ fn a_started_task_stays_if_it_is_pinned_or_has_effects_or_is_on_a_process() {
         ("qemu-riscv64", "pinned to a unit"),
         ("qemu-riscv64", "pinned to a kind"),
         ("qemu-riscv64", "effects"),
+        ("qemu-riscv64", "a call"),
+        ("qemu-riscv64", "limited"),
         ("process", "plain"),
     ] {
         let universe = start(&prebuilt(&format!("threads:1,{array}:1")));
@@ -55,11 +59,13 @@ fn a_started_task_stays_if_it_is_pinned_or_has_effects_or_is_on_a_process() {
         let runs = graph.buffer(vec![0; 2]);
         let task = match case {
             "effects" => graph.add(stall_with_effects::task(barrier.latch, space(), runs)),
+            "a call" => graph.add(call_and_stall::task(barrier.latch, space(), runs)),
             _ => graph.add(stall::task(barrier.latch, space(), runs)),
         };
         match case {
             "pinned to a unit" => graph.pin(task, &format!("{array}/0")),
             "pinned to a kind" => graph.pin(task, array),
+            "limited" => graph.limit(task, &codelet::Limit::new(1)),
             _ => {}
         }
         let busy = keep_thread_until(&mut graph, &barrier);
@@ -70,6 +76,20 @@ fn a_started_task_stays_if_it_is_pinned_or_has_effects_or_is_on_a_process() {
         let report = graph.run().unwrap();
         assert_eq!((graph.get(runs), report.subsystems[1].recalls), (&[0, 1][..], 0), "{case}");
     }
+}
+
+#[test]
+fn a_task_that_has_been_recalled_cannot_make_a_call() {
+    let universe = start(&prebuilt("threads:1,qemu-riscv64:1"));
+    let hart = universe.planes().last().unwrap();
+    let (barrier, mut graph) = (Barrier::on(&hart), universe.graph());
+    let runs = graph.buffer(vec![0; 2]);
+    graph.add(stall_and_call::task(barrier.latch, space(), runs));
+    keep_thread_until(&mut graph, &barrier);
+    graph.run().unwrap();
+    drop(barrier);
+    let refusal = "the task that made the call has been recalled";
+    assert_eq!((graph.get(runs), Journal::of(&hart).take()), (&[1, 0][..], vec![refusal.into()]));
 }
 
 #[test]

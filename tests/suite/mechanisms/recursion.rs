@@ -112,7 +112,6 @@ fn two_slow_spawned_kernels_run_at_once_however_often_they_have_run() {
 }
 
 #[test]
-#[ignore = "a procedure that is simply called counts as ended before what it has spawned"]
 fn what_follows_a_called_procedure_waits_for_what_that_has_spawned() {
     let universe = start("threads:1");
     for _ in 0..10 {

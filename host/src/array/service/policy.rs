@@ -124,17 +124,26 @@ impl Service<'_> {
                 look_at(now + PATIENCE.max(waited / 8));
             }
         }
-        // Jobs that were taken back keep their slots, perhaps for ever.
-        if self.jobs.iter().flatten().any(|job| job.ticket.is_none()) {
+        // Jobs can keep their slots for ever, and a failed run must not wait for one.
+        if self.seat.runtime.has_failing_run() && self.jobs.iter().any(Option::is_some) {
             self.seat.pass_on_void();
             look_at(now + PAUSE);
         }
-        // Another array's transfer may be holding the room that a job waits for.
-        if self
-            .unsent
-            .iter()
-            .any(|&slot| self.jobs[slot].as_ref().is_some_and(|job| job.cargo.is_none()))
-        {
+        // What holds the room that a job waits for may be slow, or another array's transfer.
+        if let Some(&slot) = self.unsent.iter().rfind(|&&slot| self.job(slot).cargo.is_none()) {
+            let suits_threads = self
+                .job(slot)
+                .ticket
+                .as_ref()
+                .is_some_and(|ticket| ticket.reach().meets(Reach::THREADS));
+            let may_steal = self.seat.runtime.appetite() == Appetite::Any;
+            if let Some(thread) =
+                self.seat.runtime.idle_thread().filter(|_| suits_threads && may_steal)
+            {
+                let ticket = self.take_unsent(slot);
+                self.seat.hand_back(ticket, Some(thread));
+                self.seat.free(slot);
+            }
             look_at(now + PAUSE);
         }
         let is_paused = now < self.policy.pause_end;

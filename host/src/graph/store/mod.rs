@@ -3,6 +3,8 @@
 //! Each is a *root*, and has an index. Roots come in *blocks*: one allocation, which may be cut into
 //! many. A task's use is one word, which names a whole root or a *part* of one.
 
+mod imports;
+
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -24,9 +26,9 @@ pub enum Kind {
     Data,
     /// A value of the type that its handle names.
     Cell,
-    /// An [`Encoded`](super::firing::Encoded) result.
+    /// An [`Encoded`](crate::graph::firing::Encoded) result.
     Result,
-    /// A [`Room`](super::firing::Room).
+    /// A [`Room`](crate::graph::firing::Room).
     Room,
 }
 
@@ -173,7 +175,7 @@ impl<'env> Store<'env> {
 
     /// Adds a root that stands for `size` bytes, which the room has only while they are needed.
     pub fn add_room(&mut self, size: u64) -> u32 {
-        let root = self.add_value(Kind::Room, super::firing::Room::new(size)).index;
+        let root = self.add_value(Kind::Room, crate::graph::firing::Room::new(size)).index;
         self.blocks.last_mut().into_iter().for_each(|block| block.rows.bytes = size as usize);
         root
     }
@@ -268,24 +270,6 @@ impl<'env> Store<'env> {
         is_ours.then(|| self.root(key.index)).filter(fits)
     }
 
-    fn import(&mut self, key: Key, kind: Kind) -> Result<u32, &'static str> {
-        if let Some(&root) = self.imports.get(&key) {
-            return if self.root(root).0.kind == kind { Ok(root) } else { Err(FOREIGN) };
-        }
-        let (rows, import) = (Rows::packed(NonNull::dangling(), 0, 0), Some(key));
-        let root = self.add(Block {
-            first: 0,
-            rows,
-            cut: None,
-            kind,
-            is_writable: false,
-            residence: None,
-            import,
-        });
-        self.imports.insert(key, root.index);
-        Ok(root.index)
-    }
-
     fn part(&mut self, root: u32, area: Area, mode: Mode) -> Word {
         let index = *self.known_parts.entry((root, area)).or_insert_with(|| {
             assert!(self.parts.len() < MOST, "a graph holds at most {MOST} parts of buffers");
@@ -365,54 +349,6 @@ impl<'env> Store<'env> {
         Spot { rows: rows.part(area), residence }
     }
 
-    /// What its tasks use of other graphs, as the uses of a task that would hand it all on.
-    pub fn imports(&self) -> impl Iterator<Item = (Use, Kind)> {
-        let parts = if self.imports.is_empty() { &[][..] } else { &self.parts };
-        parts.iter().filter_map(|&(root, area, is_written)| {
-            let (block, mode) =
-                (self.root(root).0, if is_written { Mode::PassWrite } else { Mode::PassRead });
-            Some((Use { part: Part { key: block.import?, area }, mode }, block.kind))
-        })
-    }
-
-    pub fn has_imports_from(&self, graph: u64) -> bool {
-        self.imports.keys().any(|key| key.graph == graph)
-    }
-
-    /// Finds each import among `grants`, which are one task's uses in `outer`.
-    pub fn bind(&mut self, outer: &Store<'_>, grants: &[Word]) -> Result<(), &'static str> {
-        if self.imports.is_empty() {
-            return Ok(());
-        }
-        let mut granted: HashMap<Key, (u32, HashMap<Area, bool>)> = HashMap::default();
-        for &word in grants.iter().filter(|word| word.mode() != Mode::End) {
-            let (Use { part, mode }, _) = outer.describe(word);
-            let (_, areas) = granted
-                .entry(part.key)
-                .or_insert_with(|| (outer.extent(word).0, HashMap::default()));
-            *areas.entry(part.area).or_default() |= mode.writes();
-        }
-        for (Use { part, mode }, kind) in self.imports() {
-            let (root, areas) = granted.get(&part.key).ok_or(UNGRANTED)?;
-            let allows = |(area, &writes): (&Area, &bool)| {
-                area.contains(part.area) && writes >= mode.writes()
-            };
-            let is_allowed =
-                areas.get_key_value(&part.area).is_some_and(allows) || areas.iter().any(allows);
-            if !is_allowed || outer.root(*root).0.kind != kind {
-                return Err(UNGRANTED);
-            }
-        }
-        for block in &mut self.blocks {
-            let Some((root, _)) = block.import.and_then(|key| granted.get(&key)) else { continue };
-            let (theirs, rows, row) = outer.root(*root);
-            block.rows = rows;
-            block.residence =
-                theirs.residence.clone().map(|(residence, first)| (residence, first + row));
-        }
-        Ok(())
-    }
-
     /// Brings home all that was lent, since its owner may look once the run is over.
     pub fn return_loans(&self) {
         self.loans.iter().for_each(|residence| residence.bring_all_home());
@@ -436,5 +372,3 @@ pub enum Shape {
 
 pub const FOREIGN: &str = "one of its buffers belongs to another graph";
 const READ_ONLY: &str = "it writes a buffer that was lent only for reading";
-const UNGRANTED: &str =
-    "its subgraph uses an outer buffer, cell or result beyond what it was given";

@@ -1,0 +1,233 @@
+//! An array's service thread. It takes the manager's turns, moves data, reads the units' mail, and
+//! answers knocks. It runs no task and no method.
+//!
+//! A job is:
+//!
+//! 1. unplaced, from its dispatch until the window has room for its cargo;
+//! 2. arriving, until the communication tasks that it waits for have ended;
+//! 3. sent, until its unit answers. If it is recalled meanwhile, it goes on without its ticket.
+
+mod loss;
+mod mail;
+mod outward;
+mod policy;
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::Sender;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use codelet_core::window::DEPTH;
+use codelet_objects::link::Channel;
+
+use crate::array::cargo::Cargo;
+use crate::array::link::{Link, Switchboard};
+use crate::array::machine::Machine;
+use crate::array::shelf::Shelf;
+use crate::array::{Blueprint, Exchange};
+use crate::clock::{self, Nanos};
+use crate::data::{Depot, Transfer};
+use crate::runtime::{Bell, Events, Proxy, Runtime, Seat, Ticket, or_abort};
+use crate::{Communication, Error};
+use loss::Loss;
+use mail::Notes;
+use policy::Policy;
+
+#[derive(Default)]
+struct Job {
+    /// `None` once it has been recalled.
+    ticket: Option<Ticket>,
+    function: usize,
+    spawns: bool,
+    cargo: Option<Cargo>,
+    sent: Option<Nanos>,
+    /// Whether it has been found too far on to recall.
+    is_kept: bool,
+    generation: u32,
+    /// Whether its unit had nothing else when it was sent.
+    is_alone: bool,
+    /// Its time in kernels so far.
+    spent: Nanos,
+}
+
+pub struct Service<'a> {
+    seat: Seat,
+    bell: Arc<Bell>,
+    blueprint: &'a Blueprint,
+    exchange: &'a OnceLock<Exchange>,
+    /// `None` after a crash, until a task needs the array again.
+    link: Option<(Link<'a>, Shelf)>,
+    /// Each channel that leads out of the window, and its knocks so far. Objects do not outlive a
+    /// crash, and nor do these.
+    knocks: Option<Vec<(Channel, u32)>>,
+    /// Each slot's.
+    jobs: Vec<Option<Job>>,
+    generation: u32,
+    /// The slots whose jobs have not been sent, oldest first.
+    unsent: VecDeque<usize>,
+    transfers: VecDeque<Transfer>,
+    /// If transfers are left to a proxy: that, and its sign that one has ended.
+    proxy: Option<(Proxy, Arc<AtomicBool>)>,
+    notes: Vec<Notes>,
+    policy: Policy,
+}
+
+impl<'a> Service<'a> {
+    /// Starts the array, reports how that went, and serves until the universe closes.
+    pub fn run(
+        (seat, bell): (Seat, Arc<Bell>),
+        blueprint: &'a Blueprint,
+        exchange: &'a OnceLock<Exchange>,
+        started: Sender<Result<Arc<Switchboard>, Error>>,
+    ) {
+        or_abort(|| {
+            let (units, is_proxied) =
+                (blueprint.layout.units, seat.runtime.communication == Some(Communication::Proxy));
+            let (link, knocks, generation, unsent, transfers, policy) = Default::default();
+            let (jobs, notes) =
+                ((0..units * DEPTH).map(|_| None).collect(), vec![Notes::default(); units]);
+            let proxy = is_proxied.then(Default::default);
+            let mut service = Service {
+                seat,
+                bell,
+                blueprint,
+                exchange,
+                link,
+                knocks,
+                jobs,
+                generation,
+                unsent,
+                transfers,
+                proxy,
+                notes,
+                policy,
+            };
+            let board = service.start().map(|link| link.switchboard.clone());
+            let knocks = board.iter().flat_map(|board| board.outward_channels());
+            service.knocks = Some(knocks.map(|channel| (channel, 0)).collect());
+            // If no one listens, the universe is closing.
+            let _ = started.send(board);
+            while !service.seat.runtime.is_closing() {
+                if let Err(loss) = service.step() {
+                    service.lose(loss);
+                }
+            }
+            // What objects logged as they were dropped.
+            let _ = service.read_mail();
+        });
+    }
+
+    fn start(&mut self) -> Result<&Link<'a>, Error> {
+        let (link, runtime) = (Link::start(self.blueprint)?, &self.seat.runtime);
+        runtime.introduce(self.seat.array(), link.functions.iter().map(Option::is_some).collect());
+        let start = 4 * self.blueprint.layout.jobs();
+        let bytes = start..start + self.blueprint.array.kind.buffer_bytes;
+        let depot =
+            Depot::new(link.port.memory.clone(), bytes, self.seat.place(), runtime.traffic.clone());
+        Ok(&self.link.insert((link, Shelf::new(depot))).0)
+    }
+
+    fn step(&mut self) -> Result<(), Loss> {
+        let failures = self.seat.runtime.failures();
+        self.read_mail()?;
+        self.answer_knocks();
+        self.turn(None);
+        let has_moved = self.advance()?;
+        let now = clock::now();
+        let (appetite, alarm) = self.review(now);
+        if !has_moved {
+            let runtime = self.seat.runtime.clone();
+            let tidings = Tidings {
+                runtime: &runtime,
+                link: self.link.as_ref().map(|(link, _)| link),
+                knocks: self.knocks.as_deref().unwrap_or_default(),
+                bell: &self.bell,
+                has_jobs: self.jobs.iter().any(Option::is_some),
+                has_arrival: self.proxy.as_ref().map(|(_, has_arrival)| &**has_arrival),
+                failures,
+                alarm,
+            };
+            self.seat.idle(appetite, &tidings, now);
+        }
+        Ok(())
+    }
+
+    fn job(&self, slot: usize) -> &Job {
+        self.jobs[slot].as_ref().expect("the slot has a job")
+    }
+
+    /// Ends a job that waits for no transfer, and that no unit has seen.
+    fn take_unsent(&mut self, slot: usize) -> Ticket {
+        self.unsent.retain(|&other| other != slot);
+        self.jobs[slot].take().and_then(|job| job.ticket).expect("it has not been recalled")
+    }
+
+    fn unit_of(&self, slot: usize) -> usize {
+        slot % self.notes.len()
+    }
+
+    /// The jobs that a unit has.
+    fn jobs_of(&self, unit: usize) -> impl Iterator<Item = &Job> {
+        self.jobs[unit..].iter().step_by(self.notes.len()).flatten()
+    }
+
+    fn answer_knocks(&mut self) {
+        let Some((link, _)) = &self.link else { return };
+        for (channel, seen) in self.knocks.iter_mut().flatten() {
+            let knocks = link.switchboard.knocks(*channel);
+            if std::mem::replace(seen, knocks) != knocks {
+                // Only a call from the host can have started this, so there is one.
+                self.exchange.get().into_iter().for_each(|exchange| exchange.answer(*channel));
+            }
+        }
+    }
+}
+
+struct Tidings<'s, 'a> {
+    runtime: &'s Runtime,
+    link: Option<&'s Link<'a>>,
+    knocks: &'s [(Channel, u32)],
+    bell: &'s Bell,
+    has_jobs: bool,
+    has_arrival: Option<&'s AtomicBool>,
+    /// How many runs had failed when the jobs were last reviewed.
+    failures: u32,
+    alarm: Option<Nanos>,
+}
+
+impl Tidings<'_, '_> {
+    fn has_knock(&self, link: &Link<'_>) -> bool {
+        self.knocks.iter().any(|&(channel, seen)| link.switchboard.knocks(channel) != seen)
+    }
+}
+
+impl Events for Tidings<'_, '_> {
+    fn has_event(&self) -> bool {
+        let has_news =
+            |link: &Link<'_>| link.port.has_mail() || link.has_ended() || self.has_knock(link);
+        self.runtime.is_closing()
+            || self.link.is_some_and(has_news)
+            || self.has_arrival.is_some_and(|flag| flag.load(Ordering::Relaxed))
+            || self.runtime.failures() != self.failures
+    }
+
+    fn alarm(&self) -> Option<Nanos> {
+        self.alarm
+    }
+
+    /// Otherwise it would keep a unit, or a thread that calls one, off its CPU.
+    fn is_worth_spinning(&self) -> bool {
+        self.has_jobs && !self.runtime.is_crowded()
+    }
+
+    /// The seat has told the other seats that it sleeps, and the port now tells the units.
+    fn block(&self, timeout: Option<Duration>) {
+        match self.link {
+            Some(link) => {
+                link.port.sleep(|| self.has_knock(link), || link.wait(Some(self.bell), timeout))
+            }
+            None => drop(Machine::wait(None, Some(self.bell), timeout)),
+        }
+    }
+}
