@@ -1,7 +1,7 @@
 //! One task's arguments in the window, and the handshake by which the host can take it back.
 //!
 //! ```text
-//! | verdict | stage | an entry for each loan | body: plain values, then small loans |
+//! | verdict | stage | an entry for each loan and piece | body: plain values, then small loans |
 //! ```
 //!
 //! Larger loans lie elsewhere in the window, in copies that never change once they are filled. The
@@ -101,14 +101,14 @@ impl Job {
     const TABLE: usize = 2 * LINE;
     const ENTRY: usize = 11;
 
-    /// The bytes before the body of a job with so many loans.
-    pub fn head_bytes(loans: usize) -> usize {
-        4 * (Self::TABLE + loans * Self::ENTRY).next_multiple_of(LINE)
+    /// The bytes before the body of a job with so many entries.
+    pub fn head_bytes(entries: usize) -> usize {
+        4 * (Self::TABLE + entries * Self::ENTRY).next_multiple_of(LINE)
     }
 
     /// The offset of its body in the window, in bytes.
-    pub fn body(self, loans: u32) -> usize {
-        4 * self.at + Self::head_bytes(loans as usize)
+    pub fn body(self, call: Invocation) -> usize {
+        4 * self.at + Self::head_bytes(call.loans as usize + call.pieces as usize)
     }
 
     /// The job that another endpoint named, if it lies among the window's jobs.
@@ -117,7 +117,8 @@ impl Job {
         layout: Layout,
         call: Invocation,
     ) -> Option<Self> {
-        let table = Self::TABLE as u64 + u64::from(call.loans) * Self::ENTRY as u64;
+        let table = Self::TABLE as u64
+            + (u64::from(call.loans) + u64::from(call.pieces)) * Self::ENTRY as u64;
         let words = table.next_multiple_of(LINE as u64) + u64::from(call.body).div_ceil(4);
         let is_inside = call.job as usize >= layout.jobs()
             && u64::from(call.job) + words <= memory.words() as u64;

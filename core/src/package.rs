@@ -58,6 +58,8 @@ pub struct Invocation {
     pub job: u32,
     /// The loans there.
     pub loans: u32,
+    /// The entries after those: pieces that are copied from their sources to their places first.
+    pub pieces: u32,
     /// The bytes of the job's body.
     pub body: u32,
     /// The bytes of plain values, with which the body opens.
@@ -124,9 +126,15 @@ impl Package {
             halves(kind, 0)
         };
         words[0] = match &self.body {
-            &Body::Call(Invocation { function, job, loans, body, values, is_delegated }) => {
-                with_words(1, &[function, job, loans, body, values, is_delegated.into()])
-            }
+            &Body::Call(Invocation {
+                function,
+                job,
+                loans,
+                pieces,
+                body,
+                values,
+                is_delegated,
+            }) => with_words(1, &[function, job, loans, body, values, is_delegated.into(), pieces]),
             Body::Done => with_words(2, &[]),
             Body::Failed => with_words(3, &[]),
             Body::Halted => with_words(4, &[]),
@@ -156,11 +164,19 @@ impl Package {
         let ((kind, count), (source, destination), (slot, to)) =
             (halves(*head), halves(*route), halves(*reply));
         let chunk = || Chunk::from_slice(body.as_bytes().get(..count.into())?).ok();
-        let [function, job, loans, bytes, values, hop, ..] = *body;
+        let [function, job, loans, bytes, values, hop, pieces, ..] = *body;
         let is_delegated = hop != 0;
         let [low, high, staged, staged_early, ..] = *body;
         let body = match kind {
-            1 => Body::Call(Invocation { function, job, loans, body: bytes, values, is_delegated }),
+            1 => Body::Call(Invocation {
+                function,
+                job,
+                loans,
+                pieces,
+                body: bytes,
+                values,
+                is_delegated,
+            }),
             2 => Body::Done,
             3 => Body::Failed,
             4 => Body::Halted,

@@ -1,4 +1,4 @@
-//! Asking for a cache line ahead of writing it, which Rust has no portable way to do.
+//! Asking for a cache line ahead of using it, which Rust has no portable way to do.
 
 /// Starts taking a value's cache line from other cores. A store that misses holds up every later
 /// one, so a sender that does this a few slots ahead overlaps its misses.
@@ -14,5 +14,15 @@ pub fn for_writing<T>(value: &T) {
     // SAFETY: a hint, which changes nothing.
     unsafe {
         core::arch::asm!("prfm pstl1keep, [{}]", in(reg) value, options(nostack, preserves_flags, readonly));
+    }
+}
+
+/// Hints that the cache line at an address will soon be used. Any address will do.
+#[inline(always)]
+pub fn for_use(_address: *const u8) {
+    #[cfg(all(target_arch = "x86_64", not(miri)))]
+    // SAFETY: a prefetch neither faults nor changes memory.
+    unsafe {
+        core::arch::x86_64::_mm_prefetch::<{ core::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
     }
 }

@@ -85,6 +85,7 @@ pub struct Frame<'a> {
     /// The calls that are left of this stint.
     fuel: u32,
     stint: u32,
+    start: Duration,
     stint_start: Duration,
     is_slow: bool,
     /// Whether all that is spawned from now on is left to the manager.
@@ -147,6 +148,7 @@ impl<'a> Frame<'a> {
             context: Context::new(site, venue),
             fuel: 0,
             stint: 0,
+            start: Duration::ZERO,
             stint_start: Duration::ZERO,
             is_slow: false,
             is_yielding: false,
@@ -228,7 +230,13 @@ impl<'a> Frame<'a> {
         }
         let now = self.now();
         self.is_slow = self.stint > 0 && self.has_been_slow(now, self.stint);
-        if self.is_slow || self.context.venue.wants_work() || self.context.outcome().is_err() {
+        if self.stint == 0 {
+            self.start = now;
+        }
+        // It first does enough to pay for a frame, or a chain would open one for each link.
+        let is_wanted = now.saturating_sub(self.start) > self.context.venue.quick()
+            && self.context.venue.wants_work();
+        if self.is_slow || is_wanted || self.context.outcome().is_err() {
             self.start_yielding();
             return false;
         }

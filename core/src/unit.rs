@@ -147,6 +147,9 @@ impl<'a, M: Memory + ?Sized, D: Doorbell> Unit<'a, M, D> {
         if !call.is_delegated && !task.job.advance(memory, Stage::Started) {
             return Err(Failed);
         }
+        if !call.is_delegated && task.gather().is_none() {
+            return Err(frame.context.fail(&BadArguments));
+        }
         let mut staging = match &self.local {
             Some(local) => Some(
                 self.stage(local, &task, staging)
@@ -211,7 +214,7 @@ impl<'a, M: Memory + ?Sized, D: Doorbell> Unit<'a, M, D> {
         if values.len() > call.body as usize {
             return Err(frame.context.fail(&BadArguments));
         }
-        memory.copy_in(task.job.body(call.loans) / 4, values);
+        memory.copy_in(task.job.body(call) / 4, values);
         let (function, values) = (*function as u32, values.len() as u32);
         Ok((
             Endpoint::unit(*unit),
@@ -270,7 +273,7 @@ impl<'a, M: Memory + ?Sized> Task<'a, M> {
         let (memory, layout) = (unit.port.memory, unit.port.layout);
         let job = Job::checked(memory, layout, call)?;
         let task = Self { memory, layout, base: unit.base, call, job };
-        memory.invalidate(job.body(call.loans) / 4, words_for(call.body as usize));
+        memory.invalidate(job.body(call) / 4, words_for(call.body as usize));
         let spans = task
             .entries()
             .flat_map(|(_, entry)| [entry.place, entry.source].map(|place| entry.span(place)));
@@ -289,6 +292,18 @@ impl<'a, M: Memory + ?Sized> Task<'a, M> {
         })
     }
 
+    /// Puts together what the task will change, where that lies in several copies.
+    fn gather(&self) -> Option<()> {
+        for index in (self.call.loans as usize..).take(self.call.pieces as usize) {
+            let piece = self.entry(index).filter(|piece| piece.mode == Mode::Write)?;
+            let (at, words) = piece.span(piece.source);
+            self.memory.invalidate(at, words);
+            // SAFETY: both lie within the window, and the place is this task's to write.
+            unsafe { self.rows(piece, piece.source).copy_to(self.rows(piece, piece.place)) };
+        }
+        Some(())
+    }
+
     fn byte(&self, at: usize) -> NonNull<u8> {
         self.base.cast::<u8>().map_addr(|base| base.saturating_add(at))
     }
@@ -296,7 +311,7 @@ impl<'a, M: Memory + ?Sized> Task<'a, M> {
 
 impl<M: Memory + ?Sized> Cargo for Task<'_, M> {
     fn body(&self) -> Rows {
-        Rows::packed(self.byte(self.job.body(self.call.loans)), 1, self.call.body as usize)
+        Rows::packed(self.byte(self.job.body(self.call)), 1, self.call.body as usize)
     }
 
     fn entries(&self) -> impl Iterator<Item = (usize, Entry)> {

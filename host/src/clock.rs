@@ -9,7 +9,17 @@ pub type Nanos = u64;
 
 #[inline]
 pub fn now() -> Nanos {
-    let time = clock_gettime(ClockId::Monotonic);
+    read(ClockId::Monotonic)
+}
+
+/// The time that all this process's threads have spent on cores.
+pub fn cpu_time() -> Nanos {
+    read(ClockId::ProcessCPUTime)
+}
+
+#[inline]
+fn read(clock: ClockId) -> Nanos {
+    let time = clock_gettime(clock);
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 

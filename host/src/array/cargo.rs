@@ -17,7 +17,7 @@ use super::Kind;
 use super::packing::Berth;
 use super::shelf::Shelf;
 use crate::data::{HOST, Lot, Replica, Residence, Transfer};
-use crate::graph::{Body, Tasks, Word};
+use crate::graph::{Body, Bytes, Tasks, Word};
 use crate::runtime::Ticket;
 
 struct Item {
@@ -27,6 +27,8 @@ struct Item {
     berth: Berth,
     /// Where it is already.
     found: Option<Arc<Replica>>,
+    /// Or else, if it is to be changed and is all there, the pieces that the unit gathers it from.
+    pieces: Vec<(Area, Arc<Replica>)>,
     /// Its own room.
     made: Option<Arc<Replica>>,
 }
@@ -46,6 +48,17 @@ fn residence<'a>(tasks: &'a Tasks<'_>, word: Word) -> Option<(&'a Arc<Residence>
 
 fn is_read(word: Word) -> bool {
     matches!(word.mode(), Mode::Read | Mode::Write)
+}
+
+/// The pieces that make up an area, if they are all at `place`.
+fn pieces_at(residence: &Residence, area: Area, place: usize) -> Option<Vec<(Area, Arc<Replica>)>> {
+    let mut pieces = Vec::new();
+    residence.gather(area, place, |piece, _, source| {
+        pieces.push(
+            source.filter(|source| source.lot.depot.place == place).map(|source| (piece, source)),
+        );
+    });
+    pieces.into_iter().collect()
 }
 
 /// The unit that last used the largest of a task's loans that is at `place`.
@@ -71,21 +84,22 @@ impl Cargo {
         let Body::Kernel(call) = record.body else {
             unreachable!("an array is given only kernels")
         };
+        let mut space = Bytes::new();
         // SAFETY: this is the task's ticket.
-        let values = unsafe { tasks.values(record, call) };
+        let values = unsafe { tasks.values(record, call, &mut space) };
         let mut items = Vec::with_capacity(record.loans().len());
         // What is there is found first, which keeps it from being evicted for the rest.
         let needs = kind.pack(tasks, task, values.len(), |word, area, berth| {
             let home = residence(tasks, word);
             let wanted = home.filter(|_| is_read(word) && matches!(berth, Berth::Outside));
             let found = wanted.and_then(|(residence, area)| residence.find(area, place));
-            items.push(Item {
-                word,
-                area: home.map_or(area, |(_, area)| area),
-                berth,
-                found,
-                made: None,
-            });
+            // The DMA of a unit with local memory takes a loan from one place.
+            let may_gather = found.is_none() && word.mode() == Mode::Write && kind.local_bytes == 0;
+            let pieces = wanted
+                .filter(|_| may_gather)
+                .and_then(|(residence, area)| pieces_at(residence, area, place));
+            let (area, pieces) = (home.map_or(area, |(_, area)| area), pieces.unwrap_or_default());
+            items.push(Item { word, area, berth, found, pieces, made: None });
         });
         kind.admit(needs).map_err(|shortage| shortage.describe(kind))?;
         for item in items.iter_mut().filter(|item| matches!(item.berth, Berth::Outside)) {
@@ -94,21 +108,37 @@ impl Cargo {
                 item.made = Some(replica);
             }
         }
-        let Some(lot) = shelf.allocate(needs.head + needs.body.max(1)) else { return Ok(None) };
+        let pieces: usize = items.iter().map(|item| item.pieces.len()).sum();
+        let head = Job::head_bytes(items.len() + pieces);
+        let Some(lot) = shelf.allocate(head + needs.body.max(1)) else { return Ok(None) };
 
-        let [job, loans, body, size] = [lot.bytes.start / 4, items.len(), needs.body, values.len()]
-            .map(|number| number as u32);
-        let call = Invocation { function: 0, job, loans, body, values: size, is_delegated: false };
+        let [job, loans, pieces, body, size] =
+            [lot.bytes.start / 4, items.len(), pieces, needs.body, values.len()]
+                .map(|number| number as u32);
+        let call =
+            Invocation { function: 0, job, loans, pieces, body, values: size, is_delegated: false };
         let cargo = Self { call, lot, items };
         cargo.job().open(window);
-        window.copy_in(cargo.job().body(loans) / 4, &values);
+        window.copy_in(cargo.job().body(call) / 4, values);
+        let pieces = cargo.items.iter().flat_map(|item| {
+            item.made.iter().flat_map(|made| item.pieces.iter().map(move |piece| (piece, made)))
+        });
+        for (((area, source), made), index) in pieces.zip(loans as usize..) {
+            let (rows, row_bytes, place, source) =
+                (area.rows(), area.row_bytes(), made.place(*area), source.place(*area));
+            cargo.job().set_entry(
+                window,
+                index,
+                Entry { mode: Mode::Write, rows, row_bytes, place, source },
+            );
+        }
         for (index, item) in cargo.items.iter().enumerate() {
             for replica in item.found.iter().chain(&item.made) {
                 replica.unit.store(unit, Relaxed);
             }
             item.found.iter().for_each(|replica| replica.is_fresh.store(true, Relaxed));
-            if let Some((residence, _)) =
-                residence(tasks, item.word).filter(|_| is_read(item.word) && item.found.is_none())
+            if let Some((residence, _)) = residence(tasks, item.word)
+                .filter(|_| is_read(item.word) && item.found.is_none() && item.pieces.is_empty())
             {
                 cargo.fetch(item, residence, shelf, transfers);
             }
@@ -149,7 +179,7 @@ impl Cargo {
         match (item.made.as_ref().or(item.found.as_ref()), item.berth) {
             (Some(replica), _) => replica.rows(item.area),
             (None, Berth::Body(at)) => {
-                self.lot.rows(Job::head_bytes(self.items.len()) + at, item.area)
+                self.lot.rows(self.job().body(self.call) - self.lot.bytes.start + at, item.area)
             }
             (None, _) => self.lot.rows(0, Area::default()),
         }

@@ -25,7 +25,7 @@ pub enum Berth {
 /// The bytes that a job takes.
 #[derive(Clone, Copy)]
 pub struct Needs {
-    pub head: usize,
+    head: usize,
     pub body: usize,
     outside: usize,
 }

@@ -1,6 +1,5 @@
 //! Running a task on this thread, and what any unit needs of a task's values and rooms.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::ptr::NonNull;
 
@@ -11,15 +10,19 @@ use codelet_core::kernel;
 use codelet_core::loan::{Arguments, Loan, Rows};
 use codelet_core::procedure::Frame;
 use serde::de::DeserializeOwned;
+use smallvec::SmallVec;
 use zerocopy::FromZeros;
 
 use super::store::Word;
 use super::tasks::{Body, KernelCall, Record, Tasks};
 use crate::runtime::{Ending, Firing, Stop};
 
+/// Most tasks' values are this short, and threads would contend for the heap.
+pub type Bytes = SmallVec<[u8; 64]>;
+
 /// A task's result, once it has run.
 #[derive(Default)]
-pub struct Encoded(pub Option<Vec<u8>>);
+pub struct Encoded(pub Option<SmallVec<[u8; 16]>>);
 
 impl Encoded {
     #[track_caller]
@@ -67,7 +70,7 @@ impl Room {
 struct Nearby<'a> {
     firing: &'a Firing<'a>,
     message: String,
-    steps: Vec<u8>,
+    steps: Bytes,
 }
 
 impl fmt::Write for Nearby<'_> {
@@ -78,7 +81,6 @@ impl fmt::Write for Nearby<'_> {
 
 impl Venue for Nearby<'_> {
     fn record(&mut self, bytes: &[u8]) {
-        self.steps.reserve(256);
         self.steps.extend_from_slice(bytes);
     }
 
@@ -88,6 +90,27 @@ impl Venue for Nearby<'_> {
 
     fn wants_work(&mut self) -> bool {
         self.firing.is_void() || self.firing.lacks_spare_work()
+    }
+}
+
+impl Tasks<'_> {
+    /// Starts fetching the data of the first of some tasks, unless the running one has it too.
+    #[inline(never)]
+    pub fn prefetch(&self, next: &[u32], running: u32) {
+        /// The processor's own prefetcher has caught on by then.
+        const MOST: usize = 8 << 10;
+        next.get(1).inspect(|&&task| self.prefetch_record(task));
+        let (Some(&task), known) = (next.first(), self.uses(running)) else { return };
+        let is_new = |word: &&Word| {
+            matches!(word.mode(), Mode::Read | Mode::Write)
+                && !known.iter().take(8).any(|known| known == *word)
+        };
+        for &word in self.uses(task).iter().take(8).filter(is_new) {
+            let rows = self.store.rows(word);
+            for offset in (0..rows.bytes.min(MOST)).step_by(64) {
+                codelet_core::prefetch::for_use(rows.start.as_ptr().wrapping_add(offset));
+            }
+        }
     }
 }
 
@@ -164,13 +187,13 @@ impl Tasks<'_> {
     ) -> Result<Ending, String> {
         let rooms =
             || record.uses.iter().filter(|word| matches!(word.mode(), Mode::Sum | Mode::Scratch));
-        let mut venue = Nearby { firing, message: String::new(), steps: Vec::new() };
+        let mut venue = Nearby { firing, message: String::new(), steps: Bytes::new() };
         // SAFETY: the caller's.
         unsafe {
             rooms().try_for_each(|&word| self.room(word).fill())?;
             // A thread is the only unit of its subsystem, so nothing is left for another.
             let is_ok = Frame::new(firing.site, &mut venue)
-                .run(call.function, &self.values(record, call), loans)
+                .run(call.function, self.values(record, call, &mut Bytes::new()), loans)
                 .is_ok();
             rooms()
                 .filter(|word| word.mode() == Mode::Scratch)
@@ -185,20 +208,25 @@ impl Tasks<'_> {
 
     /// A kernel's plain arguments, with the results that it has awaited.
     #[inline]
-    pub unsafe fn values<'a>(&'a self, record: Record<'a>, call: KernelCall<'a>) -> Cow<'a, [u8]> {
+    pub unsafe fn values<'a>(
+        &'a self,
+        record: Record<'a>,
+        call: KernelCall<'a>,
+        values: &'a mut Bytes,
+    ) -> &'a [u8] {
         if call.holes.is_empty() {
-            return call.values.into();
+            return call.values;
         }
-        let (mut values, mut from) = (Vec::with_capacity(call.values.len() + 64), 0);
+        let mut from = 0;
         for (&word, &at) in record.uses.iter().zip(call.holes) {
             // SAFETY: `push_call` has checked that it is a result, which this task reads.
             let result = unsafe { self.store.rows(word).start.cast::<Encoded>().as_ref() };
-            values.extend(&call.values[from..at as usize]);
-            values.extend(result.0.iter().flatten());
+            values.extend_from_slice(&call.values[from..at as usize]);
+            values.extend_from_slice(result.0.as_deref().unwrap_or_default());
             from = at as usize;
         }
-        values.extend(&call.values[from..]);
-        values.into()
+        values.extend_from_slice(&call.values[from..]);
+        values
     }
 
     /// The room that one of the task's uses names.

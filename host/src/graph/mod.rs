@@ -33,6 +33,7 @@ use codelet_core::kernel::Outcome;
 
 pub use access::{Access, Cell, Data, Lends, Loan, Passed};
 pub use data::Buffers;
+pub use firing::Bytes;
 pub use rules::Rules;
 pub use store::Word;
 pub use tasks::{Body, Spare, Tasks};

@@ -30,9 +30,12 @@ enum Item<'a> {
     Spawn(u64),
 }
 
+/// A task that only returns a value needs no heap.
+type Items<'a> = smallvec::SmallVec<[Item<'a>; 1]>;
+
 /// What was spawned, and what was returned.
-fn read(mut bytes: &[u8]) -> Option<(Vec<Item<'_>>, Option<Value<'_>>)> {
-    let (mut items, mut laters, mut spawned) = (Vec::new(), Vec::new(), 0);
+fn read(mut bytes: &[u8]) -> Option<(Items<'_>, Option<Value<'_>>)> {
+    let (mut items, mut laters, mut spawned) = (Items::new(), Vec::new(), 0);
     while !bytes.is_empty() {
         let step;
         (step, bytes) = postcard::take_from_bytes(bytes).ok()?;
@@ -84,7 +87,7 @@ impl Tasks<'_> {
             (Some(&word), Some(Ok(bytes))) => {
                 // SAFETY: a kernel's last use is its result, which it writes.
                 let result = unsafe { self.store.rows(word).start.cast::<Encoded>().as_mut() };
-                bytes.clone_into(result.0.get_or_insert_default());
+                result.0 = Some(bytes.into());
                 None
             }
         };
@@ -107,7 +110,7 @@ impl Tasks<'_> {
         &self,
         inner: &mut Tasks<'_>,
         loans: &[Word],
-        items: Vec<Item<'_>>,
+        items: Items<'_>,
         forward: Option<(usize, Key)>,
     ) -> Result<(), String> {
         let (mut made, mut uses, mut after) = (Vec::new(), Vec::new(), Vec::new());

@@ -6,6 +6,10 @@ use std::ops::Range;
 /// enough to steal.
 const CLUSTER: f32 = 4000.0;
 
+/// In a level so wide that each unit still gets this many clusters, they may last up to `LONGEST`.
+const PER_UNIT: u32 = 16;
+const LONGEST: f32 = 32_000.0;
+
 /// The least work that is worth the cache misses of handing it to another core.
 const HAND_OVER: f32 = 100.0;
 
@@ -23,7 +27,7 @@ impl Grain {
     pub const UNKNOWN: Self = Self::Tasks(HAND_OVER);
 
     pub fn for_tasks_of(nanos: f32) -> Self {
-        if nanos >= CLUSTER / 2.0 { Self::Exact } else { Self::Tasks(nanos.max(1.0)) }
+        if nanos >= LONGEST / 4.0 { Self::Exact } else { Self::Tasks(nanos.max(1.0)) }
     }
 
     /// How many tasks a strand may have. It takes a few pages to get the prefetcher going.
@@ -48,7 +52,8 @@ pub fn cut(
     weight: Option<impl Fn(u32) -> f32>,
     mut cluster: impl FnMut(Range<u32>, u32, usize),
 ) {
-    let most_tasks = (CLUSTER / grain.nanos()) as u32;
+    let most_tasks = ((CLUSTER / grain.nanos()) as u32).max(1);
+    let most_if_wide = if grain == Grain::Exact { 1 } else { (LONGEST / grain.nanos()) as u32 };
     let least_share = (HAND_OVER / grain.nanos()).ceil() as u32;
     // How many more tasks fit in the last cluster, if it holds only whole levels.
     let mut room = 0;
@@ -63,6 +68,7 @@ pub fn cut(
             continue;
         }
         room = 0;
+        let most_tasks = most_tasks.max(most_if_wide.min(width / units as u32 / PER_UNIT));
         let sharers = (width / least_share).min(units as u32);
         let mut left = weight
             .as_ref()

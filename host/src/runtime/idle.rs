@@ -80,6 +80,9 @@ impl Seat {
         let (alarm, mut was_rung) = (events.alarm().unwrap_or(Nanos::MAX), false);
         while !(self.has_own_work() || events.has_event()) {
             let victim = if appetite == Appetite::Any { self.victims().next() } else { None };
+            if victim.is_some() && self.stands_by(events) {
+                continue;
+            }
             if victim.is_some_and(|victim| self.steal_from(victim)) {
                 break;
             }

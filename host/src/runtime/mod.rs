@@ -23,6 +23,7 @@ mod schedule;
 mod seat;
 mod steal;
 mod subsystem;
+mod surplus;
 mod suspension;
 #[allow(unsafe_code)]
 mod ticket;
@@ -49,8 +50,8 @@ use frames::Frames;
 pub use idle::{Appetite, Events};
 pub use limit::Limit;
 use meter::Meter;
-pub use paces::FAST;
 use paces::Paces;
+pub use paces::{FAST, SHORTEST};
 pub use placer::Pin;
 use plane::HostPlane;
 pub use proxy::{Proxy, Status};

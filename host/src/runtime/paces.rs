@@ -9,6 +9,9 @@ use crate::clock::{self, Nanos};
 /// An array is as good as a thread if it takes at most this many times as long.
 pub const FAST: f32 = 1.5;
 
+/// Shorter tasks cost a thread more to give to an array than to run.
+pub const SHORTEST: f32 = 2_000.0;
+
 /// An array that is left out for being slow is given another chance after this long.
 const MEMORY: Nanos = 2_000_000_000;
 

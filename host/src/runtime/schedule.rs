@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::frame::Counters;
 use super::meter::Effort;
+use super::paces::SHORTEST;
 use super::tuning::Tuning;
 use super::{Runtime, lock};
 use crate::Error;
@@ -73,6 +74,9 @@ fn grain(runtime: &Runtime, tasks: &Tasks<'_>, tuning: &Tuning, is_traced: bool)
     match tuning.grain(tasks.estimated_nanos()) {
         _ if is_exact => Grain::Exact,
         None if runtime.has_arrays() && tasks.has_kernels && tasks.len() <= FEW => Grain::Exact,
+        Some(grain) if runtime.has_arrays() && tasks.has_kernels && grain.nanos() >= SHORTEST => {
+            Grain::Exact
+        }
         grain => grain.unwrap_or(Grain::UNKNOWN),
     }
 }

@@ -9,6 +9,7 @@ use super::frame::Frame;
 use super::meter::{Meter, Tallies};
 use super::replan::{NOT_STARTED, Watch};
 use super::subsystem::Subsystem;
+use super::surplus::Vigil;
 use super::ticket::Holder;
 use super::{Runtime, Ticket};
 use crate::clock::Nanos;
@@ -26,6 +27,7 @@ pub struct Seat {
     /// The subsystem last stolen from, and how many tasks it had run by then.
     pub(super) victim: Option<(usize, u64)>,
     pub(super) watch: Watch,
+    pub(super) vigil: Vigil,
     /// The other subsystems, in the order in which it steals from them.
     pub(super) neighbours: Vec<u16>,
 }
@@ -35,9 +37,9 @@ impl Seat {
         let lines = &runtime.lines;
         let outboxes =
             (0..lines.seats).map(|to| lines.queue(index, to).sender(lines.words())).collect();
-        let (mailed, frame, victim, watch) = Default::default();
+        let (mailed, frame, victim, watch, vigil) = Default::default();
         let neighbours = runtime.topology.neighbours(index, lines.seats);
-        Self { runtime, index, outboxes, mailed, frame, victim, watch, neighbours }
+        Self { runtime, index, outboxes, mailed, frame, victim, watch, vigil, neighbours }
     }
 
     #[inline]

@@ -126,6 +126,9 @@ impl Ticket {
         let (first, mut next) = (self.unstarted.start, self.unstarted.start);
         let (tasks, order) =
             (firing.tasks, &plan.order[first as usize..self.unstarted.end as usize]);
+        // Shorter tasks would spend more on this than they save.
+        let looks_ahead =
+            self.frame.has_kernels && plan.is_coarse() && self.frame.grain.nanos() > 500.0;
         let start = run.spans.is_some().then(clock::now);
         let ending = Stop::or_failure(sys::catch(|| {
             for (position, &task) in (first..).zip(order) {
@@ -133,6 +136,9 @@ impl Ticket {
                     break;
                 }
                 next = position + 1;
+                if looks_ahead {
+                    tasks.prefetch(&plan.order[next as usize..], task);
+                }
                 // SAFETY: the graph was checked and bound before it was planned. The task is this
                 // ticket's unless the frame has halted. Every task that conflicts with it is
                 // ordered with it by edges, which the plan and the counters keep.

@@ -99,7 +99,8 @@ impl Runtime {
         for (seat, seen) in (0..self.threads).map(sight) {
             let is_waking = |sleep| self.subsystems[seat].rung.load(Ordering::Relaxed) == sleep;
             if seen.activity() == Activity::Searching || seen.sleep().is_some_and(is_waking) {
-                sleeper = None;
+                // One that only stands by does not stand in for one that has a core.
+                sleeper.take_if(|&mut (other, _)| !self.is_surplus(seat) || self.is_surplus(other));
                 break;
             }
             sleeper = sleeper.or((seen.activity() == Activity::Idle).then_some((seat, seen)));

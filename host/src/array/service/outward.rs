@@ -28,7 +28,11 @@ impl Service<'_> {
         let graph::Body::Kernel(call) = ticket.tasks().record(ticket.task()).body else {
             return Some(ticket);
         };
-        let (function, spawns) = (call.function, call.traits.spawns);
+        // One that takes buffers is never called by another, and so only says what comes next.
+        let (function, spawns) = (
+            call.function,
+            call.traits.spawns && ticket.tasks().record(ticket.task()).loans().is_empty(),
+        );
         if ticket.is_void() || !self.seat.take_permits(&mut ticket) {
             return Some(ticket);
         }

@@ -10,7 +10,7 @@ use codelet_core::window::DEPTH;
 
 use super::Service;
 use crate::clock::{self, Nanos};
-use crate::runtime::{Appetite, FAST, Ticket};
+use crate::runtime::{Appetite, FAST, SHORTEST, Ticket};
 
 /// How long a job waits behind another before an idle unit gets it, and the least time between looks.
 const PATIENCE: Nanos = 300_000;
@@ -18,8 +18,6 @@ const PATIENCE: Nanos = 300_000;
 const GRACE: Nanos = 2_000_000;
 /// How long an array steals nothing after it has refused a task.
 const PAUSE: Nanos = 1_000_000;
-/// Shorter tasks cost a thread more to give away than to run.
-const SHORTEST: f32 = 2_000.0;
 /// Tasks up to this long are queued deeply, so that a unit never waits for the service thread.
 const BRIEF: Nanos = 100_000;
 const BYTES_PER_NANO: f32 = 4.0;

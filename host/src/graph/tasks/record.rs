@@ -83,7 +83,7 @@ impl Tasks<'_> {
         Some(self.words[task as usize]).filter(|word| word & TAG == 0).map(|word| word as usize)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record(&self, task: u32) -> Record<'_> {
         if let Some(offset) = self.bare_closure(task) {
             return Record { uses: &[], body: Body::Closure { offset } };
@@ -105,6 +105,13 @@ impl Tasks<'_> {
         Record { uses: words(uses), body }
     }
 
+    /// Hints that a task's record will soon be read.
+    #[inline]
+    pub fn prefetch_record(&self, task: u32) {
+        let offset = (self.words[task as usize] & !TAG) as usize;
+        codelet_core::prefetch::for_use(self.records.as_ptr().wrapping_add(offset).cast());
+    }
+
     /// A task's uses, which are quicker to find than its record.
     #[inline]
     pub fn uses(&self, task: u32) -> &[Word] {
@@ -116,7 +123,7 @@ impl Tasks<'_> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub fn words(raw: &[u32]) -> &[Word] {
     <[Word]>::ref_from_bytes(raw.as_bytes()).expect("they are the same")
 }
