@@ -1,10 +1,10 @@
 //! Asking for a cache line ahead of using it, which Rust has no portable way to do.
 
-/// Starts taking a value's cache line from other cores. A store that misses holds up every later
+/// Starts taking the cache line at any address from other cores. A store that misses holds up every later
 /// one, so a sender that does this a few slots ahead overlaps its misses.
 #[inline(always)]
 #[allow(unused_variables)]
-pub fn for_writing<T>(value: &T) {
+pub fn for_writing<T>(value: *const T) {
     #[cfg(all(target_arch = "x86_64", not(miri)))]
     // SAFETY: a hint, which changes nothing.
     unsafe {

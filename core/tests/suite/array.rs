@@ -84,6 +84,8 @@ pub struct Answer {
 }
 
 pub struct Array<'a> {
+    /// Units with local memory are given no pieces.
+    gathers: bool,
     pub host: Port<&'a Processor, Silence>,
     pub units: [Unit<'a, Processor, Silence>; 2],
     memories: &'a [Processor; 3],
@@ -115,7 +117,16 @@ pub fn on_many_arrays(local: usize, test: impl Fn(&mut Rng, &Array<'_>)) {
         });
         let (host, (lots, serial, calls)) = (open(&memories[0], LAYOUT, HOST), Default::default());
         SIGHTS.take();
-        let array = Array { host, units, memories, lots, serial, calls, rng: rng.fork().into() };
+        let array = Array {
+            gathers: local == 0,
+            host,
+            units,
+            memories,
+            lots,
+            serial,
+            calls,
+            rng: rng.fork().into(),
+        };
         test(rng, &array);
     });
 }
@@ -173,10 +184,28 @@ impl Array<'_> {
         let (memory, script) = (self.host.memory, Script { loans: loans.len() as u8, ..script });
         let mut body = self.junk(body_bytes(loans));
         let values = postcard::to_slice(&script, &mut body).unwrap().len() as u32;
-        let lot = self.allocate(Job::head_bytes(loans.len()) + body.len());
-        let (job, count) = (Job { at: lot.0.start / 4 }, loans.len() as u32);
+        // Some loans that are changed are gathered by the unit, a row at a time.
+        let is_gathered = |(mode, area, berth): &Lent| {
+            matches!((mode, berth), (Mode::Write, Berth::Shared(_)))
+                && self.gathers
+                && area.rows() % 2 == 0
+        };
+        let pieces =
+            loans.iter().filter(|loan| is_gathered(loan)).map(|loan| loan.1.rows() as u32).sum();
+        let lot = self.allocate(Job::head_bytes(loans.len() + pieces as usize) + body.len());
+        let (job, mut next_piece) = (Job { at: lot.0.start / 4 }, loans.len()..);
+        let [at, count, size] = [job.at, loans.len(), body.len()].map(|number| number as u32);
+        let call = Invocation {
+            function: 0,
+            job: at,
+            loans: count,
+            pieces,
+            body: size,
+            values,
+            is_delegated: false,
+        };
         job.open(memory);
-        memory.copy_in(job.body(count) / 4, &body);
+        memory.copy_in(job.body(call) / 4, &body);
 
         let (mut entries, mut contents, mut own, mut shared) = (vec![], vec![], vec![], vec![]);
         let mut offset = VALUES;
@@ -185,7 +214,7 @@ impl Array<'_> {
             let is_made =
                 matches!(berth, Berth::Own) || mode.writes() && !matches!(berth, Berth::Body);
             let made = is_made.then(|| self.replica(rows, row_bytes));
-            let (source, mut bytes) = match (berth, &made) {
+            let (mut source, mut bytes) = match (berth, &made) {
                 (Berth::Shared(replica), _) => {
                     shared.push(replica.clone());
                     (replica.place(area), replica.part(area))
@@ -193,7 +222,7 @@ impl Array<'_> {
                 (_, Some(made)) => (made.place(made.area), made.bytes.clone()),
                 _ if !mode.is_lent() => (Place::default(), Vec::new()),
                 _ => {
-                    let at = (job.body(count) + offset) as u32;
+                    let at = (job.body(call) + offset) as u32;
                     let bytes = body[offset..][..size].to_vec();
                     offset += size.next_multiple_of(4);
                     (Place { at, stride: row_bytes as u32, serial: 0 }, bytes)
@@ -203,6 +232,14 @@ impl Array<'_> {
                 bytes.fill(0);
             }
             let place = made.as_ref().map_or(source, |made| made.place(made.area));
+            if is_gathered(&loans[index]) {
+                for (row, index) in (0..rows as u32).zip(&mut next_piece) {
+                    let [place, source] =
+                        [place, source].map(|all| Place { at: all.at + row * all.stride, ..all });
+                    job.set_entry(memory, index, Entry { mode, rows: 1, row_bytes, place, source });
+                }
+                source = place;
+            }
             job.set_entry(
                 memory,
                 index,
@@ -227,16 +264,8 @@ impl Array<'_> {
                 None => {}
             }
         }
-        let (at, body) = (job.at as u32, body.len() as u32);
         Cargo {
-            call: Invocation {
-                function: 0,
-                job: at,
-                loans: count,
-                body,
-                values,
-                is_delegated: false,
-            },
+            call,
             outcome: if script.fails { Err(COMPLAINT.into()) } else { Ok(digest) },
             job,
             entries,

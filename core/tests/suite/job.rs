@@ -31,7 +31,8 @@ fn is_taken(entry: Entry) -> bool {
 fn a_job_must_lie_among_the_jobs() {
     let (first, memory) = (LAYOUT.jobs() as u32, &zeroed(words())[..]);
     let is_taken = |(job, loans, body, values)| {
-        let call = Invocation { function: 0, job, loans, body, values, is_delegated: false };
+        let call =
+            Invocation { function: 0, job, loans, pieces: 0, body, values, is_delegated: false };
         Job::checked(memory, LAYOUT, call).is_some()
     };
     for loans in [0, 1, 2, 3, 17] {
@@ -57,9 +58,20 @@ fn entries_keep_clear_of_each_other_the_handshake_and_the_body() {
     let entry =
         |rows| Entry { mode: Mode::End, rows, row_bytes: !0, place: nowhere, source: nowhere };
     for loans in 0..40 {
-        assert!(job.body(loans).is_multiple_of(ALIGN));
+        let (function, body, values, is_delegated) = Default::default();
+        let (own, pieces) = (loans / 2, loans - loans / 2);
+        let body = job.body(Invocation {
+            function,
+            job: 0,
+            loans: own,
+            pieces,
+            body,
+            values,
+            is_delegated,
+        });
+        assert!(body.is_multiple_of(ALIGN));
         // It ends where the body starts.
-        let memory = &zeroed(job.body(loans) / 4)[..];
+        let memory = &zeroed(body / 4)[..];
         job.open(memory);
         (0..loans).for_each(|at| job.set_entry(memory, at as usize, entry(at.into())));
         assert!(

@@ -13,12 +13,19 @@ fn package(body: Body) -> Package {
 #[test]
 fn each_body_has_its_documented_words_and_comes_back_the_same() {
     let chunk = |bytes: &[u8]| Chunk::from_slice(bytes).unwrap();
-    let call =
-        Invocation { function: 6, job: 7, loans: !0, body: 9, values: 8, is_delegated: false };
+    let call = Invocation {
+        function: 6,
+        job: 7,
+        loans: !0,
+        pieces: 3,
+        body: 9,
+        values: 8,
+        is_delegated: false,
+    };
     let costs = Costs { nanos: 0xf000_0001_e000_0002, staged: 3, staged_early: 4 };
     let cases: [(_, u32, &[u32]); 10] = [
-        (Body::Call(call), 1, &[6, 7, !0, 9, 8]),
-        (Body::Call(Invocation { is_delegated: true, ..call }), 1, &[6, 7, !0, 9, 8, 1]),
+        (Body::Call(call), 1, &[6, 7, !0, 9, 8, 0, 3]),
+        (Body::Call(Invocation { is_delegated: true, ..call }), 1, &[6, 7, !0, 9, 8, 1, 3]),
         (Body::Done, 2, &[]),
         (Body::Failed, 3, &[]),
         (Body::Halted, 4, &[]),

@@ -8,6 +8,7 @@ use codelet_core::context::Venue;
 use codelet_core::job::ALIGN;
 use codelet_core::kernel;
 use codelet_core::loan::{Arguments, Loan, Rows};
+use codelet_core::prefetch;
 use codelet_core::procedure::Frame;
 use serde::de::DeserializeOwned;
 use smallvec::SmallVec;
@@ -94,7 +95,7 @@ impl Venue for Nearby<'_> {
 }
 
 impl Tasks<'_> {
-    /// Starts fetching the data of the first of some tasks, unless the running one has it too.
+    /// Starts fetching what the first of some tasks will change, unless the running one has it too.
     #[inline(never)]
     pub fn prefetch(&self, next: &[u32], running: u32) {
         /// The processor's own prefetcher has caught on by then.
@@ -102,13 +103,15 @@ impl Tasks<'_> {
         next.get(1).inspect(|&&task| self.prefetch_record(task));
         let (Some(&task), known) = (next.first(), self.uses(running)) else { return };
         let is_new = |word: &&Word| {
-            matches!(word.mode(), Mode::Read | Mode::Write)
-                && !known.iter().take(8).any(|known| known == *word)
+            word.mode() == Mode::Write && !known.iter().take(8).any(|known| known == *word)
         };
         for &word in self.uses(task).iter().take(8).filter(is_new) {
             let rows = self.store.rows(word);
-            for offset in (0..rows.bytes.min(MOST)).step_by(64) {
-                codelet_core::prefetch::for_use(rows.start.as_ptr().wrapping_add(offset));
+            for row in (0..rows.count).take(MOST / rows.bytes.clamp(64, MOST)) {
+                let lines = (0..rows.bytes.min(MOST)).step_by(64);
+                lines.for_each(|at| {
+                    prefetch::for_writing(rows.row(row).cast::<u8>().as_ptr().wrapping_add(at))
+                });
             }
         }
     }

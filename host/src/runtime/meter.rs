@@ -175,7 +175,7 @@ impl Runtime {
         Effort { busy: total(0), tasks: total(1), releases }
     }
 
-    pub(super) fn effort_so_far(&self) -> Effort {
+    pub fn effort_so_far(&self) -> Effort {
         self.effort(&self.read_meters(clock::now()))
     }
 

@@ -114,7 +114,8 @@ impl Placing<'_, '_> {
                 Err(shortage) => cause = Some((shortage, &array.kind)),
                 Ok(()) => {
                     reach = reach | Reach::array(index);
-                    if !has_threads || runtime.paces.keeps_up(index, call.function, self.now) {
+                    if !has_threads || runtime.keeps_up(index, call.function, tasks.len(), self.now)
+                    {
                         fast = fast | Reach::array(index);
                     }
                 }

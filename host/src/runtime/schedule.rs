@@ -114,7 +114,7 @@ impl Schedule {
         let (grain, size) = (grain(runtime, tasks, &self.tuning, is_traced), tasks.size());
         let verdicts = || {
             if runtime.has_threads && runtime.has_arrays() {
-                runtime.paces.verdicts()
+                runtime.verdicts(tasks.len())
             } else {
                 Vec::new()
             }

@@ -137,7 +137,7 @@ impl Ticket {
                 }
                 next = position + 1;
                 if looks_ahead {
-                    tasks.prefetch(&plan.order[next as usize..], task);
+                    tasks.prefetch(&order[(next - first) as usize..], task);
                 }
                 // SAFETY: the graph was checked and bound before it was planned. The task is this
                 // ticket's unless the frame has halted. Every task that conflicts with it is

@@ -143,7 +143,9 @@ impl<'a> Service<'a> {
                 link: self.link.as_ref().map(|(link, _)| link),
                 knocks: self.knocks.as_deref().unwrap_or_default(),
                 bell: &self.bell,
-                has_jobs: self.jobs.iter().any(Option::is_some),
+                is_worth_spinning: self.jobs.iter().any(Option::is_some)
+                    && (!runtime.is_crowded()
+                        || self.policy.is_brief && self.blueprint.array.kind.is_process()),
                 has_arrival: self.proxy.as_ref().map(|(_, has_arrival)| &**has_arrival),
                 failures,
                 alarm,
@@ -189,7 +191,9 @@ struct Tidings<'s, 'a> {
     link: Option<&'s Link<'a>>,
     knocks: &'s [(Channel, u32)],
     bell: &'s Bell,
-    has_jobs: bool,
+    /// Otherwise it would keep a unit, or a thread that calls one, off its CPU. A process yields
+    /// its own soon enough for brief jobs, where a wake-up would cost more than they do.
+    is_worth_spinning: bool,
     has_arrival: Option<&'s AtomicBool>,
     /// How many runs had failed when the jobs were last reviewed.
     failures: u32,
@@ -216,9 +220,8 @@ impl Events for Tidings<'_, '_> {
         self.alarm
     }
 
-    /// Otherwise it would keep a unit, or a thread that calls one, off its CPU.
     fn is_worth_spinning(&self) -> bool {
-        self.has_jobs && !self.runtime.is_crowded()
+        self.is_worth_spinning
     }
 
     /// The seat has told the other seats that it sleeps, and the port now tells the units.

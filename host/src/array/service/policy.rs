@@ -20,71 +20,94 @@ const GRACE: Nanos = 2_000_000;
 const PAUSE: Nanos = 1_000_000;
 /// Tasks up to this long are queued deeply, so that a unit never waits for the service thread.
 const BRIEF: Nanos = 100_000;
+/// Where threads leave it no core, an array tries new kernels for one part in so many of their time.
+const TRIAL_SHARE: u64 = 40;
 const BYTES_PER_NANO: f32 = 4.0;
 
 #[derive(Default)]
 pub struct Policy {
     /// When it steals again.
     pause_end: Nanos,
-    /// How many tasks the threads had run at its last refusal, and when it first saw that count.
-    standstill: (u64, Nanos),
-    is_brief: bool,
+    /// How many tasks it has refused in a row.
+    refusals: u32,
+    /// How many tasks the threads had run when it last looked, and when it first saw that count.
+    standstill: Option<(u64, Nanos)>,
+    /// What it has spent on kernels whose pace it did not know.
+    trials: Nanos,
+    /// After a thread has had to wait for it, it takes nothing that it is slow at until then.
+    disgrace_end: Nanos,
+    pub is_brief: bool,
     depth: usize,
 }
 
 impl Service<'_> {
     pub(super) fn is_worth_taking(&mut self, ticket: &Ticket, function: usize) -> bool {
-        let (runtime, array) = (&*self.seat.runtime, self.seat.array());
-        if !ticket.reach().meets(Reach::THREADS) {
+        // With no stealing, what the plan says is final.
+        if !ticket.reach().meets(Reach::THREADS) || self.seat.runtime.appetite() == Appetite::Own {
             return true;
         }
-        let (now, in_hand) = (clock::now(), self.jobs.iter().flatten().count());
-        let (on_thread, here) =
-            (runtime.paces.on_thread(function), runtime.paces.on_array(array, function, now));
-        let is_worth_it = match (on_thread, here) {
-            (None, Some(_)) => true,
-            // If it proves slow, it runs on even when recalled, and takes a core from the threads.
-            (_, None) => {
-                let expected = on_thread.or_else(|| ticket.tasks().estimate_of(ticket.task()));
-                let is_harmless = self.blueprint.array.kind.is_process()
-                    || expected.is_some_and(|nanos| nanos <= GRACE as f32);
-                in_hand
-                    < if is_harmless {
-                        self.blueprint.layout.units
-                    } else {
-                        runtime.spare_cores().max(1)
-                    }
-            }
-            (Some(on_thread), Some(here)) => {
-                // The plan has sent it its own tasks for the sake of those that follow.
-                let bytes = if self.seat.is_home_of(ticket) {
-                    0
-                } else {
-                    ticket.tasks().missing(ticket.task(), self.seat.place())
-                };
-                let cost = here + bytes as f32 / BYTES_PER_NANO;
-                let tasks = runtime.tasks_on_threads();
-                if tasks != self.policy.standstill.0 {
-                    self.policy.standstill = (tasks, now);
-                }
-                let queued = self.jobs_of(self.unit_of(ticket.slot())).count();
-                cost <= FAST * on_thread
-                    || (now - self.policy.standstill.1) as f32 > 2.0 * cost.max(PAUSE as f32)
-                    || on_thread >= SHORTEST
-                        && in_hand < runtime.spare_cores()
-                        && cost * (queued + 1) as f32 <= on_thread * self.seat.backlog_per_thread()
-            }
-        };
+        let (now, tasks) = (clock::now(), self.seat.runtime.tasks_on_threads());
+        self.policy.standstill.take_if(|(seen, _)| *seen != tasks);
+        let stood = now - self.policy.standstill.get_or_insert((tasks, now)).1;
+        let is_worth_it = self.would_help(ticket, function, now, stood as f32);
+        self.policy.refusals = if is_worth_it { 0 } else { self.policy.refusals.saturating_add(1) };
         if !is_worth_it {
-            self.policy.pause_end = now + PAUSE;
+            self.policy.pause_end = now + PAUSE * u64::from(self.policy.refusals.min(8));
         }
         is_worth_it
     }
 
+    /// `stood` is how long it is since a thread ended a task.
+    fn would_help(&self, ticket: &Ticket, function: usize, now: Nanos, stood: f32) -> bool {
+        let (runtime, array, (tasks, task)) =
+            (&*self.seat.runtime, self.seat.array(), (ticket.tasks(), ticket.task()));
+        let (in_hand, spare_cores) = (self.jobs.iter().flatten().count(), runtime.spare_cores());
+        let (on_thread, estimate) = (runtime.paces.on_thread(function), tasks.estimate_of(task));
+        let (here, slowness) = (
+            runtime.paces.on_array(array, function, now),
+            runtime.paces.slowness(array, function, now),
+        );
+        let patience =
+            if spare_cores == 0 && on_thread.is_none() { 25 * GRACE } else { GRACE } as f32;
+        let are_threads_stuck =
+            [on_thread, here].into_iter().flatten().all(|time| stood > 3.0 * time)
+                && stood > patience;
+
+        // A trial that proves slow runs on even when recalled, and may take a core from the threads.
+        if here.is_none() && spare_cores == 0 {
+            let is_affordable =
+                TRIAL_SHARE * (self.policy.trials + PAUSE) <= runtime.effort_so_far().busy;
+            return in_hand == 0
+                && (are_threads_stuck || is_affordable && on_thread >= Some(SHORTEST));
+        }
+        let Some((on_thread, slowness)) = on_thread.zip(slowness) else {
+            let is_harmless = self.blueprint.array.kind.is_process()
+                || estimate.is_some_and(|nanos| nanos <= GRACE as f32);
+            let most = if is_harmless { self.blueprint.layout.units } else { spare_cores };
+            let has_room = here.is_some() || in_hand < most;
+            return has_room && (are_threads_stuck || spare_cores > 0 && slowness.is_none());
+        };
+        // The plan has sent it its own tasks for the sake of those that follow.
+        let bytes =
+            if self.seat.is_home_of(ticket) { 0 } else { tasks.missing(task, self.seat.place()) };
+        let cost = on_thread * slowness + bytes as f32 / BYTES_PER_NANO;
+        let queued = self.jobs_of(self.unit_of(ticket.slot())).count();
+        cost <= FAST * on_thread
+            || are_threads_stuck && in_hand < spare_cores.max(1)
+            || on_thread >= SHORTEST
+                && in_hand < spare_cores
+                && now > self.policy.disgrace_end
+                && 2.0 * cost * (queued + 1) as f32 <= on_thread * self.seat.backlog_per_thread()
+    }
+
     /// Notes a job's time in kernels and, if it waited for no other, its whole time away.
     pub(super) fn learn(&mut self, function: usize, spent: Nanos, away: Option<Nanos>) {
-        let overhead = away.map(|away| away.saturating_sub(spent));
-        self.seat.runtime.paces.record_array(self.seat.array(), function, spent, overhead);
+        let (paces, array) = (&self.seat.runtime.paces, self.seat.array());
+        if paces.on_array(array, function, clock::now()).is_none() {
+            self.policy.trials =
+                self.policy.trials.saturating_add(away.unwrap_or(spent).min(1 << 50));
+        }
+        paces.record_array(array, function, spent, away.map(|away| away.saturating_sub(spent)));
         (self.policy.is_brief, self.policy.pause_end) = (spent < BRIEF, 0);
     }
 
@@ -206,6 +229,10 @@ impl Service<'_> {
         if handshake.stage(window) > latest || !handshake.recall(window, latest) {
             self.jobs[slot].as_mut()?.is_kept |= is_overdue && thread.is_some();
             return again;
+        }
+        if latest == Stage::Started {
+            runtime.paces.record_slowness(self.seat.array(), job.function, waited as f32);
+            self.policy.disgrace_end = now + TRIAL_SHARE * waited;
         }
         let ticket = self.jobs[slot].as_mut()?.ticket.take()?;
         self.seat.tallies().recalls.add(1);
