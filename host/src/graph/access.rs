@@ -228,7 +228,11 @@ macro_rules! tuples {
 tuples!(A B C D E F G H);
 
 /// A [`Buffer`], a [`Grid`] or a [`Cell`], for [`Graph::get`](crate::Graph::get).
-pub trait Data: Sized {
+///
+/// # Safety
+/// Each access is one use of the handle, and the first gives no way to change it. Only this crate
+/// implements it.
+pub unsafe trait Data: Sized {
     #[doc(hidden)]
     type Read: Access;
     #[doc(hidden)]
@@ -247,7 +251,8 @@ single! {
 
 macro_rules! data {
     ($(<$t:ident $(: $bound:path)?> $handle:ty, $read:ty, $make:path;)*) => {$(
-        impl<$t $(: $bound)?> Data for $handle {
+        // SAFETY: both are one use of it, and the first is lent as a shared reference.
+        unsafe impl<$t $(: $bound)?> Data for $handle {
             type Read = $read;
             type Write = Write<Self>;
 

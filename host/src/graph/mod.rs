@@ -35,6 +35,7 @@ pub use access::{Access, Cell, Data, Lends, Loan, Passed};
 pub use data::Buffers;
 pub use firing::Bytes;
 pub use rules::Rules;
+pub use spawned::MAX_STEPS;
 pub use store::Word;
 pub use tasks::{Body, Spare, Tasks};
 pub use work::{Work, with};

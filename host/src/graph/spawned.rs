@@ -12,6 +12,9 @@ use super::store::{Shape, Word};
 use super::tasks::{Body, Spare, Tasks};
 use crate::runtime::{Ending, Firing, Opening, Stop};
 
+/// The most that a task's result and subgraph may take.
+pub const MAX_STEPS: usize = 256 << 20;
+
 const MALFORMED: &str = "it sent a malformed subgraph or result";
 
 /// A plain argument or a result.
@@ -117,7 +120,7 @@ impl Tasks<'_> {
         // Each task's index, and its result if it has one.
         let mut spawned: Vec<(u32, Option<Key>)> = Vec::new();
         // A task that follows so many of the first.
-        let (mut barrier, mut behind) = (None, 0);
+        let (mut barrier, mut behind, mut size) = (None, 0, 0);
         for item in items {
             match item {
                 Item::Argument(value) => {
@@ -127,6 +130,13 @@ impl Tasks<'_> {
                             (Some(inner.push_barrier(members.chain(barrier))), value.after);
                     }
                     after.extend(barrier.filter(|_| value.after > 0));
+                    // A few bytes of steps can name a large value many times.
+                    size += value.origin.map_or(0, <[u8]>::len);
+                    if size > MAX_STEPS {
+                        return Err(format!(
+                            "its subgraph's values take more than {MAX_STEPS} bytes"
+                        ));
+                    }
                     let values = &mut inner.values;
                     match value.origin.map_err(|index| spawned[index]) {
                         Ok(bytes) => values.bytes.extend_from_slice(bytes),
@@ -179,7 +189,6 @@ impl Tasks<'_> {
             }
             _ => return None,
         };
-        let is_row = used.mode != Mode::Sum || area.bottom.wrapping_sub(area.top) == 1;
-        is_row.then_some(Use { part: Part { area: whole.area.part(area)?, ..whole }, ..used })
+        Some(Use { part: Part { area: whole.area.part(area)?, ..whole }, ..used })
     }
 }

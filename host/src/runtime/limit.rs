@@ -23,7 +23,7 @@ impl Limit {
         Self(Arc::new(Mutex::new(Permits { free: permits, waiting: VecDeque::new() })))
     }
 
-    /// Every task takes its permits in this order, so that no two wait for each other.
+    /// Every task takes its permits in this order, so that no two keep foiling each other.
     pub(crate) fn order(&self) -> usize {
         Arc::as_ptr(&self.0).addr()
     }

@@ -292,7 +292,11 @@ impl Ticket {
             }
             limit.take().map(|()| held.fetch_add(1, Ordering::Relaxed)).err().map(Stop::Suspended)
         });
-        stop.map(|stop| self.settle(holder, stop)).is_none()
+        let Some(stop) = stop else { return true };
+        // It takes all or none, since a subgraph whose task holds another may need these.
+        self.return_permits();
+        self.settle(holder, stop);
+        false
     }
 
     /// Called when it is handed in.

@@ -165,3 +165,22 @@ fn blocking_tasks_hold_up_no_unit_and_can_wait_on_the_runtime() {
         assert_eq!(counter.add(0).wait().unwrap(), 20);
     }
 }
+
+#[test]
+fn a_task_that_waits_for_one_permit_keeps_no_other_from_a_subgraph() {
+    let (universe, limits) = (start("threads:1"), [Limit::new(1), Limit::new(1)]);
+    // Permits are taken in the order of their addresses, so both are tried.
+    for [outer, inner] in [[0, 1], [1, 0]].map(|order| order.map(|index| &limits[index])) {
+        let mut graph = universe.graph();
+        let procedure = graph.procedure(|subgraph| {
+            let task = subgraph.add(|| ());
+            subgraph.limit(task, inner);
+            subgraph.priority(task, -5);
+        });
+        graph.limit(procedure, outer);
+        graph.priority(procedure, 1);
+        let both = graph.add(|| ());
+        limits.iter().for_each(|limit| graph.limit(both, limit));
+        assert_eq!(graph.run_for(crate::support::PATIENCE).unwrap().units[0].tasks, 3);
+    }
+}

@@ -134,3 +134,15 @@ fn nothing_is_recalled_where_nothing_is_stolen() {
     });
     assert_eq!(Vec::from_iter(report.subsystems.iter().map(|manager| manager.tasks)), [1, 1]);
 }
+
+#[test]
+fn a_task_whose_awaited_result_is_too_large_for_an_array_runs_on_a_thread() {
+    use codelet_tests::results::{parse_word, split_words};
+    // With no stealing, the plan gives the array one of the two.
+    let universe = start_stealing_below(0, &prebuilt("threads:1,process-tiny:1"));
+    let mut graph = universe.graph();
+    let words = graph.add(split_words::task(["7"; 20_000].join(" ")));
+    let numbers = [0, 1].map(|index| graph.add(parse_word::task(words, 10, index)));
+    let report = graph.run().unwrap();
+    assert_eq!((numbers.map(|number| graph.value(number)), report.units[0].tasks), ([7; 2], 3));
+}

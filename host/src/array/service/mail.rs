@@ -2,13 +2,11 @@
 
 use super::{Job, Loss, Service};
 use crate::clock::{self};
+use crate::graph::MAX_STEPS;
 use codelet_core::package::{Body, Package};
 
 /// The most that is kept of a unit's message.
 const MAX_MESSAGE: usize = 16 << 10;
-
-/// The most that a task's result and subgraph may take.
-const MAX_STEPS: usize = 256 << 20;
 
 /// The packages that are read in one step for each unit, so that a talkative one starves no other.
 const MAIL_PER_UNIT: usize = 16;

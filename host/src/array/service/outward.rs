@@ -7,6 +7,7 @@ use crate::clock::{self};
 use crate::data::Transfer;
 use crate::graph;
 use crate::runtime::{Status, Ticket};
+use codelet_core::manager::Reach;
 use codelet_core::package::{Body, Endpoint, Invocation, Package, Reply};
 use std::sync::atomic::Ordering;
 
@@ -86,11 +87,17 @@ impl Service<'_> {
                 None if !is_void && misfit.is_none() => self.unsent.push_back(slot),
                 _ => {
                     let ticket = self.take_unsent(slot);
+                    has_changed = true;
+                    // The plan did not know how large the results that it awaits would be.
+                    if misfit.is_some() && ticket.reach().meets(Reach::THREADS) {
+                        self.seat.hand_back(ticket, Some(0));
+                        self.seat.free(slot);
+                        continue;
+                    }
                     misfit
                         .into_iter()
                         .for_each(|cause| self.seat.fail(&ticket, self.unit_of(slot), cause));
                     self.seat.turn(Some(ticket), false);
-                    has_changed = true;
                 }
             }
         }

@@ -16,6 +16,8 @@ use crate::runtime::{Appetite, FAST, SHORTEST, Ticket};
 const PATIENCE: Nanos = 300_000;
 /// How long a started job is left alone. An emulator takes about half of this over new code.
 const GRACE: Nanos = 2_000_000;
+/// The same for its first jobs, where all the runtime's own code is new too.
+const COLD_GRACE: Nanos = 10_000_000;
 /// How long an array steals nothing after it has refused a task.
 const PAUSE: Nanos = 1_000_000;
 /// Tasks up to this long are queued deeply, so that a unit never waits for the service thread.
@@ -36,6 +38,10 @@ pub struct Policy {
     trials: Nanos,
     /// After a thread has had to wait for it, it takes nothing that it is slow at until then.
     disgrace_end: Nanos,
+    /// When it next looks for the tasks of failed runs.
+    next_pass: Nanos,
+    /// Whether any kernel's pace has been learnt.
+    is_warm: bool,
     pub is_brief: bool,
     depth: usize,
 }
@@ -108,6 +114,7 @@ impl Service<'_> {
                 self.policy.trials.saturating_add(away.unwrap_or(spent).min(1 << 50));
         }
         paces.record_array(array, function, spent, away.map(|away| away.saturating_sub(spent)));
+        self.policy.is_warm |= paces.on_array(array, function, clock::now()).is_some();
         (self.policy.is_brief, self.policy.pause_end) = (spent < BRIEF, 0);
     }
 
@@ -147,8 +154,12 @@ impl Service<'_> {
         }
         // Jobs can keep their slots for ever, and a failed run must not wait for one.
         if self.seat.runtime.has_failing_run() && self.jobs.iter().any(Option::is_some) {
-            self.seat.pass_on_void();
-            look_at(now + PAUSE);
+            if now >= self.policy.next_pass {
+                self.seat.pass_on_void();
+                // It sorts the whole queue, which may be another run's.
+                self.policy.next_pass = now + (PAUSE / 10).max(10 * (clock::now() - now));
+            }
+            look_at(self.policy.next_pass.max(now + PAUSE));
         }
         // What holds the room that a job waits for may be slow, or another array's transfer.
         if let Some(&slot) = self.unsent.iter().rfind(|&&slot| self.job(slot).cargo.is_none()) {
@@ -214,8 +225,10 @@ impl Service<'_> {
             .on_thread(job.function)
             .into_iter()
             .chain(ticket.tasks().estimate_of(ticket.task()));
+        let grace =
+            if self.policy.is_warm || runtime.spare_cores() == 0 { GRACE } else { COLD_GRACE };
         let is_overdue =
-            can_restart && waited > GRACE.max(3 * on_thread.fold(0.0, f32::max) as Nanos);
+            can_restart && waited > grace.max((3.0 * on_thread.fold(0.0, f32::max)) as Nanos);
         let thread = suits_threads.then(|| runtime.idle_thread()).flatten();
         let (latest, to) = match thread {
             Some(_) if is_overdue => (ticket.latest_recall(), thread),

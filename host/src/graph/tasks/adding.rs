@@ -79,7 +79,9 @@ impl<'env> Tasks<'env> {
         let own = || self.store.add_value(Kind::Result, Encoded::default());
         let result = traits.returns.then(|| result.unwrap_or_else(own));
         result.inspect(|&key| self.push_use(whole_value(key, Mode::Overwrite), Kind::Result));
+        let is_row = |(_, sum): &(u32, Use)| sum.part.area.rows() == 1;
         if sums.len() != traits.merges.len()
+            || !sums.iter().all(is_row)
             || values.holes.len() >= (IS_MERGE >> FUNCTION_BITS) as usize
         {
             self.refuse(self.len() as u32, &codelet_core::loan::BadArguments);
