@@ -324,7 +324,7 @@ impl Instance {
         self.count as usize
     }
 
-    /// Its share of `0..len`. The shares are in order, and differ in length by one at most.
+    /// Its share of `0..len`. The shares are in order, and the first are longer by one if need be.
     pub fn range(self, len: usize) -> Range<usize> {
         let (each, extra) = (len as u64 / self.count, len as u64 % self.count);
         let edge = |index: u64| (index * each + index.min(extra)) as usize;

@@ -209,7 +209,9 @@ impl<'a> Frame<'a> {
         };
         self.stint_start = self.now();
         (kernel.service)(values, loans, self)?;
-        if self.is_slow || self.has_been_slow(self.now(), self.stint - self.fuel) {
+        // Writing a task down takes time too.
+        let calls = (self.stint - self.fuel).saturating_add(self.spawned.min(1 << 16) as u32);
+        if self.is_slow || self.has_been_slow(self.now(), calls) {
             pace.set(Pace::SLOW);
         } else {
             let credit = if self.spawned == 0 { Pace::PROOF } else { 1 };

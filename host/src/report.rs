@@ -72,7 +72,7 @@ pub struct SubsystemReport {
 pub struct LinkReport {
     /// `host`, or an array such as `process/0-1`.
     pub from: Arc<str>,
-    /// The same. Both are one array where parts were gathered within its memory.
+    /// The same. Both are one array where its manager put parts together within its memory.
     pub to: Arc<str>,
     /// The rectangles that were copied.
     pub transfers: u64,

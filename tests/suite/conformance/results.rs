@@ -50,8 +50,10 @@ fn each_instance_has_its_part_and_dependants_wait_for_all(universe: &Universe) {
         graph.add_with((items.read(), seen.write()), |(items, seen)| *seen = items.to_vec());
         assert_eq!(tasks_run(&graph.run().unwrap()), count as u64 + 4);
 
-        let owner = |item| (0..count).find(|index| item < len * (index + 1) / count).unwrap_or(0);
-        let expected = (0..len).map(|item| [owner(item) as u32, count as u32 + 100]);
+        // Items are dealt like cards, and then each instance's are put together.
+        let mut owners = Vec::from_iter((0..len).map(|item| item % count.max(1)));
+        owners.sort();
+        let expected = owners.into_iter().map(|owner| [owner as u32, count as u32 + 100]);
         assert_eq!(*graph.get(seen), Vec::from_iter(expected));
     }
 }

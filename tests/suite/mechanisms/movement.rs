@@ -34,13 +34,13 @@ fn what_is_on_an_array_stays_there_across_runs_until_the_program_needs_it() {
     graph.add(add_to::task(terms.range(300..400), totals.range(..100)));
     graph.run().unwrap();
     let report = graph.run().unwrap();
-    assert_eq!(links(&report), [(ONE, ONE, 2000)], "the pieces are joined where they are");
+    assert_eq!(links(&report), [], "the unit joins the pieces itself");
 
     // Looking leaves the copy valid, and writing spoils only what is written.
     assert_eq!(graph.get(totals)[99..101], [5, 3]);
     graph.get_mut(terms.range(..10)).fill(2);
     let report = graph.run().unwrap();
-    assert_eq!(links(&report), [(HOST, ONE, 40), (ONE, ONE, 3960 + 2000)]);
+    assert_eq!(links(&report), [(HOST, ONE, 40), (ONE, ONE, 3960)]);
     assert_eq!([9, 10, 100].map(|index| graph.get(totals)[index]), [8, 7, 4]);
 }
 

@@ -87,7 +87,7 @@ fn a_task_that_has_been_recalled_cannot_make_a_call() {
     graph.add(stall_and_call::task(barrier.latch, space(), runs));
     keep_thread_until(&mut graph, &barrier);
     graph.run().unwrap();
-    drop(barrier);
+    barrier.open();
     let refusal = "the task that made the call has been recalled";
     assert_eq!((graph.get(runs), Journal::of(&hart).take()), (&[1, 0][..], vec![refusal.into()]));
 }
