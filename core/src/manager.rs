@@ -274,6 +274,11 @@ where
         if let [state] = *self.slots {
             return if state == UnitState::Idle { self.dispatch_to(0) } else { None };
         }
+        self.dispatch_to_least_loaded()
+    }
+
+    #[inline(never)]
+    fn dispatch_to_least_loaded(&mut self) -> Option<Dispatch> {
         let units = self.units;
         (0..self.depth).flat_map(|load| (0..units).map(move |unit| (load, unit))).find_map(
             |(load, unit)| {
@@ -283,7 +288,7 @@ where
         )
     }
 
-    #[inline]
+    #[inline(always)]
     fn dispatch_to(&mut self, slot: usize) -> Option<Dispatch> {
         let units = self.units;
         let (reach, ready) =
@@ -335,14 +340,19 @@ where
     /// Who could take one of its ready clusters, and whether it could dispatch one itself.
     #[inline]
     pub fn offer(&self) -> (Reach, bool) {
+        if let ([(reach, queue)], &[state]) = (&*self.queues, &*self.slots) {
+            let takers = Reach(if queue.count() > 0 { reach.0 & Reach::ANYWHERE.0 } else { 0 });
+            return (takers, queue.count() > 0 && state == UnitState::Idle);
+        }
+        self.offer_of_many()
+    }
+
+    #[inline(never)]
+    fn offer_of_many(&self) -> (Reach, bool) {
         let has_room = |unit| self.load(unit) < self.depth;
         let (mut takers, mut can_dispatch) = (Reach::NOWHERE, false);
         for &(reach, _) in self.queues.iter().filter(|(_, queue)| queue.count() > 0) {
-            can_dispatch |= match (reach.unit(), &*self.slots) {
-                (_, &[state]) => state == UnitState::Idle,
-                (Some(unit), _) => has_room(unit),
-                (None, _) => (0..self.units).any(has_room),
-            };
+            can_dispatch |= reach.unit().map_or_else(|| (0..self.units).any(has_room), has_room);
             takers = takers | reach;
         }
         (Reach(takers.0 & Reach::ANYWHERE.0), can_dispatch)

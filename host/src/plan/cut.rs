@@ -7,7 +7,7 @@ use std::ops::Range;
 const CLUSTER: f32 = 4000.0;
 
 /// In a level so wide that each unit still gets this many clusters, they may last up to `LONGEST`.
-const PER_UNIT: u32 = 16;
+const PER_UNIT: u32 = 8;
 const LONGEST: f32 = 32_000.0;
 
 /// The least work that is worth the cache misses of handing it to another core.

@@ -12,6 +12,7 @@ use codelet_core::ring::Receiver;
 use codelet_core::window::DEPTH;
 use crossbeam_utils::CachePadded;
 use foldhash::HashMap;
+use smallvec::SmallVec;
 use spin::Yield;
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
@@ -19,10 +20,18 @@ use super::meter::Tallies;
 use super::wake::Doorbell;
 use crate::plan::Plan;
 
-pub type Manager = manager::Manager<Vec<(Reach, Heap)>, Box<[UnitState]>, Accounts>;
+/// A thread's queue and slot are inline. On the heap they would share cache lines with another's.
+pub type Manager =
+    manager::Manager<SmallVec<[(Reach, Heap); 1]>, SmallVec<[UnitState; 1]>, Accounts>;
 
-#[derive(Default)]
 pub struct Heap(BinaryHeap<Reverse<Ready>>);
+
+impl Default for Heap {
+    /// With room to spare, so that the few entries in use are far from another thread's.
+    fn default() -> Self {
+        Self(BinaryHeap::with_capacity(64))
+    }
+}
 
 impl ReadyQueue for Heap {
     #[inline]

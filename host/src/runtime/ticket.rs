@@ -120,7 +120,7 @@ impl Ticket {
 
     /// Runs tasks on this thread until none is left, the frame halts, or one does not simply
     /// finish. Counts and traces them, and returns how the last ended.
-    #[inline]
+    #[inline(always)]
     pub(super) fn fire(&mut self, holder: Holder<'_>, site: &Site, cursor: &Cursor) -> Ending {
         let (firing, Frame { plan, halt, run, .. }) = (self.firing(holder, site), &*self.frame);
         let (first, mut next) = (self.unstarted.start, self.unstarted.start);
@@ -156,7 +156,7 @@ impl Ticket {
     }
 
     /// Notes that so many tasks have run. Any trace has the current one, as ending now.
-    #[inline]
+    #[inline(always)]
     pub(super) fn count(
         &self,
         Holder { runtime, unit, is_seated, .. }: Holder<'_>,
@@ -167,10 +167,15 @@ impl Ticket {
         self.frame.run.tasks[unit].add(tasks.into(), is_seated);
         if let Some((spans, start)) = self.frame.run.spans.as_ref().zip(start).filter(|_| tasks > 0)
         {
-            let end = clock::now();
-            let span = Span { task: self.name(), unit, start, end };
-            lock(spans).push(span);
+            self.trace(spans, unit, start);
         }
+    }
+
+    #[cold]
+    fn trace(&self, spans: &std::sync::Mutex<Vec<Span>>, unit: usize, start: Nanos) {
+        let end = clock::now();
+        let span = Span { task: self.name(), unit, start, end };
+        lock(spans).push(span);
     }
 
     /// Ends a kernel's task that ran on an array, and wrote down `steps`.
@@ -302,6 +307,13 @@ impl Ticket {
     /// Called when it is handed in.
     #[inline]
     pub(super) fn return_permits(&self) {
+        if self.frame.has_rules {
+            self.leave_limits();
+        }
+    }
+
+    #[inline(never)]
+    fn leave_limits(&self) {
         if let Some(Rules { limits, held, .. }) = self.rules() {
             let held = held.swap(0, Ordering::Relaxed);
             limits.iter().enumerate().for_each(|(index, limit)| limit.leave(index < held));

@@ -156,10 +156,17 @@ impl Worker {
     #[inline]
     fn run(&mut self, ticket: &mut Ticket) {
         let holder = self.seat.holder(0);
-        match ticket.fire(holder, &self.site, &self.seat.meter(0).cursor).map(|stop| *stop) {
-            None => {}
-            Some(Stop::Unfinished) => self.follow(ticket.detach()),
-            Some(stop) => ticket.settle(holder, stop),
+        if let Some(stop) = ticket.fire(holder, &self.site, &self.seat.meter(0).cursor) {
+            self.stop(ticket, stop);
+        }
+    }
+
+    #[cold]
+    #[expect(clippy::boxed_local, reason = "unboxing it would be in the hot path")]
+    fn stop(&mut self, ticket: &mut Ticket, stop: Box<Stop>) {
+        match *stop {
+            Stop::Unfinished => self.follow(ticket.detach()),
+            stop => ticket.settle(self.seat.holder(0), stop),
         }
     }
 
