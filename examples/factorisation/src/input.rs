@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::builder::RangedU64ValueParser;
 use codelet::cli::Failure;
-use matrix_market::{Matrix, Patterns};
+use matrix_market::Matrix;
 
 /// The matrix and its factors are dense: 2 GiB each at this order.
 const MAX_ORDER: usize = 16_384;
@@ -29,15 +29,9 @@ pub struct Input {
 
 impl Input {
     /// Reads the file, or calls `generate` with the size and the seed.
-    pub fn load(
-        &self,
-        patterns: Patterns,
-        generate: impl FnOnce(usize, u64) -> Matrix,
-    ) -> Result<Matrix, Failure> {
+    pub fn load(&self, generate: impl FnOnce(usize, u64) -> Matrix) -> Result<Matrix, Failure> {
         match &self.file {
-            Some(path) => {
-                matrix_market::read(path, MAX_ORDER, patterns).map_err(Failure::bad_input)
-            }
+            Some(path) => matrix_market::read(path, MAX_ORDER).map_err(Failure::bad_input),
             None => Ok(generate(self.size, self.seed)),
         }
     }

@@ -82,7 +82,7 @@ fn every_kind_of_file_is_factored() {
         ("array integer symmetric\n2 2\n1\n3\n2\n", 7.0),
         // The square of the Pfaffian, 1 × 6 − 2 × 5 + 3 × 4.
         ("array real skew-symmetric\n4 4\n1\n2\n3\n4\n5\n6\n", 64.0),
-        ("coordinate pattern symmetric\n3 3 3\n2 1\n3 1\n3 2\n", 2.0),
+        ("coordinate integer symmetric\n3 3 3\n2 1 1\n3 1 1\n3 2 1\n", 2.0),
         // Badly scaled is not singular.
         ("array real general\n2 2\n1e-150\n1e150\n2e-150\n5e150\n", 3.0),
     ] {
@@ -113,6 +113,7 @@ fn bad_input_is_refused() {
     for (rest, cause) in [
         ("array real general\n2 3\n", ".mtx:2: the matrix is 2 x 3, not square"),
         ("array real general\n1 1\nnan\n", ".mtx:3: \"nan\" is not finite"),
+        ("coordinate pattern general\n1 1 1\n1 1\n", ".mtx:1: a pattern matrix has no values"),
         ("array real general\n16385 16385\n", ".mtx:2: the matrix has 16385 rows, past the limit"),
     ] {
         assert_fails(factor(rest, &[]), 2, &[cause]);

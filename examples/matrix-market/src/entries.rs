@@ -20,17 +20,10 @@ pub fn read(lines: &mut Lines<impl Read>, header: &Header) -> Result<Matrix, Err
         let Some(line) = lines.next_data()? else {
             bail!("the file is cut off: it ends after {found} of {entries} entries");
         };
-        let position = |row, column| {
-            Ok((parse_index(row, "row", order)?, parse_index(column, "column", order)?))
-        };
         let (position, value) = match format {
-            Format::Coordinate if field == Field::Pattern => {
-                let [row, column] = words(line, ["ROW", "COLUMN"])?;
-                (position(row, column)?, "1")
-            }
             Format::Coordinate => {
                 let [row, column, value] = words(line, ["ROW", "COLUMN", "VALUE"])?;
-                (position(row, column)?, value)
+                ((parse_index(row, "row", order)?, parse_index(column, "column", order)?), value)
             }
             Format::Array => {
                 let [value] = words(line, ["VALUE"])?;

@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use crate::{
-    Error, Patterns,
+    Error,
     error::bail,
     lines::{Lines, quote, words},
 };
@@ -19,7 +19,7 @@ pub struct Header {
     pub entries: usize,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub enum Format {
     Coordinate,
     Array,
@@ -29,7 +29,6 @@ pub enum Format {
 pub enum Field {
     Real,
     Integer,
-    Pattern,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,13 +50,9 @@ impl Symmetry {
 }
 
 impl Header {
-    pub fn read(
-        lines: &mut Lines<impl Read>,
-        max_order: usize,
-        patterns: Patterns,
-    ) -> Result<Self, Error> {
+    pub fn read(lines: &mut Lines<impl Read>, max_order: usize) -> Result<Self, Error> {
         let Some(banner) = lines.next_text()? else { bail!("the file is empty") };
-        let (format, field, symmetry) = parse_banner(banner, patterns)?;
+        let (format, field, symmetry) = parse_banner(banner)?;
         let Some(size) = lines.next_data()? else { bail!("the file ends before the size line") };
         let (order, entries) = match format {
             Format::Coordinate => {
@@ -74,7 +69,7 @@ impl Header {
     }
 }
 
-fn parse_banner(line: &str, patterns: Patterns) -> Result<(Format, Field, Symmetry), Error> {
+fn parse_banner(line: &str) -> Result<(Format, Field, Symmetry), Error> {
     let banner = line.to_ascii_lowercase();
     // Writers that pass the banner through printf lose one of its two percent signs.
     if !banner.trim_start_matches('%').starts_with("matrixmarket") {
@@ -99,11 +94,7 @@ fn parse_banner(line: &str, patterns: Patterns) -> Result<(Format, Field, Symmet
     let field = match field {
         "real" | "double" => Field::Real,
         "integer" | "unsigned-integer" => Field::Integer,
-        "pattern" if patterns == Patterns::Refuse => {
-            bail!("a pattern matrix has no values; the field must be real or integer")
-        }
-        "pattern" if format == Format::Array => bail!("a pattern matrix cannot be an array"),
-        "pattern" => Field::Pattern,
+        "pattern" => bail!("a pattern matrix has no values; the field must be real or integer"),
         "complex" => bail!("complex matrices are not supported; the field must be real or integer"),
         _ => bail!("unknown field {}; expected real or integer", quote(field)),
     };

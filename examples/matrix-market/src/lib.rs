@@ -1,10 +1,8 @@
 //! Reads a square, real matrix in the Matrix Market exchange format into dense storage.
 //!
 //! ```
-//! use matrix_market::Patterns;
-//!
 //! let file = "%%MatrixMarket matrix coordinate real symmetric\n2 2 2\n1 1 4\n2 1 -1\n";
-//! let matrix = matrix_market::parse(file.as_bytes(), 1000, Patterns::Refuse)?;
+//! let matrix = matrix_market::parse(file.as_bytes(), 1000)?;
 //! assert_eq!(matrix.values(), [4.0, -1.0, -1.0, 0.0]);
 //! # Ok::<(), matrix_market::Error>(())
 //! ```
@@ -26,26 +24,18 @@ use header::Header;
 use lines::Lines;
 pub use matrix::{Matrix, lower_triangle};
 
-/// What to make of a `pattern` file, which says where its entries are and gives no values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Patterns {
-    Refuse,
-    /// Each entry is 1, as in SciPy.
-    AsOnes,
-}
-
 /// Reads the file at `path`. Errors read `FILE:LINE: cause`.
 ///
 /// A matrix of more than `max_order` rows is refused before anything is allocated for it.
-pub fn read(path: &Path, max_order: usize, patterns: Patterns) -> Result<Matrix, Error> {
+pub fn read(path: &Path, max_order: usize) -> Result<Matrix, Error> {
     let file = File::open(path).map_err(Error::new);
-    file.and_then(|file| parse(file, max_order, patterns)).map_err(|error| error.in_file(path))
+    file.and_then(|file| parse(file, max_order)).map_err(|error| error.in_file(path))
 }
 
 /// Like [`read`], from any source of bytes.
-pub fn parse(source: impl Read, max_order: usize, patterns: Patterns) -> Result<Matrix, Error> {
+pub fn parse(source: impl Read, max_order: usize) -> Result<Matrix, Error> {
     let mut lines = Lines::new(source);
-    Header::read(&mut lines, max_order, patterns)
+    Header::read(&mut lines, max_order)
         .and_then(|header| entries::read(&mut lines, &header))
         .map_err(|error| error.on_line(lines.number()))
 }

@@ -2,7 +2,7 @@
 
 use std::{io, path::Path};
 
-use matrix_market::{Patterns, parse, read};
+use matrix_market::{parse, read};
 
 const MAX_ORDER: usize = 100;
 const CLEAN: &str = "%%MatrixMarket matrix coordinate real symmetric\n\
@@ -16,12 +16,12 @@ fn file(rest: &str) -> String {
 
 #[track_caller]
 fn values(file: impl AsRef<[u8]>) -> Vec<f64> {
-    parse(file.as_ref(), MAX_ORDER, Patterns::Refuse).unwrap().values().to_vec()
+    parse(file.as_ref(), MAX_ORDER).unwrap().values().to_vec()
 }
 
 #[track_caller]
 fn assert_refused(file: &str, start: &str) {
-    let message = parse(file.as_bytes(), MAX_ORDER, Patterns::Refuse).unwrap_err().to_string();
+    let message = parse(file.as_bytes(), MAX_ORDER).unwrap_err().to_string();
     assert!(message.starts_with(start), "{file:?} gave: {message}");
 }
 
@@ -41,19 +41,6 @@ fn every_layout_gives_its_matrix() {
     ] {
         let expected: Vec<f64> = expected.iter().copied().map(f64::from).collect();
         assert_eq!(values(file(rest)), expected, "{rest}");
-    }
-}
-
-#[test]
-fn a_pattern_is_ones_for_those_who_ask() {
-    let ones = |rest| parse(file(rest).as_bytes(), MAX_ORDER, Patterns::AsOnes);
-    let matrix = ones("coordinate pattern symmetric\n2 2 2\n2 1\n2 2\n").unwrap();
-    assert_eq!(matrix.values(), [0.0, 1.0, 1.0, 1.0]);
-    for (rest, start) in [
-        ("coordinate pattern general\n1 1 1\n1 1 5\n", "line 3: expected \"ROW COLUMN\","),
-        ("array pattern general\n1 1\n1\n", "line 1: a pattern matrix cannot be an array"),
-    ] {
-        assert!(ones(rest).unwrap_err().to_string().starts_with(start), "{rest}");
     }
 }
 
@@ -163,14 +150,13 @@ fn a_bad_entry_is_named() {
 
 #[test]
 fn an_endless_line_is_refused() {
-    let message = parse(io::repeat(0xff), MAX_ORDER, Patterns::Refuse).unwrap_err().to_string();
+    let message = parse(io::repeat(0xff), MAX_ORDER).unwrap_err().to_string();
     assert_eq!(message, "line 1: the line is longer than the limit of 1048576 bytes");
 }
 
 #[test]
 fn errors_name_the_file() {
-    let message =
-        |path| read(Path::new(path), MAX_ORDER, Patterns::Refuse).unwrap_err().to_string();
+    let message = |path| read(Path::new(path), MAX_ORDER).unwrap_err().to_string();
     assert!(message("Cargo.toml").starts_with("Cargo.toml:1: not an uncompressed"));
     assert!(message("absent.mtx").starts_with("absent.mtx: "));
 }

@@ -13,7 +13,7 @@ use codelet::{
 };
 use example_common::Run;
 use factorisation::{Input, Summary, row_count};
-use matrix_market::{Matrix, Patterns};
+use matrix_market::Matrix;
 use tiling::Tiling;
 
 /// Factors a symmetric positive definite matrix as L L^T, tile by tile, in a dataflow graph.
@@ -33,7 +33,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(args: &Args) -> Result<(), Failure> {
-    let a = args.input.load(Patterns::Refuse, numerics::generate)?;
+    let a = args.input.load(numerics::generate)?;
     let n = a.order();
     let tiling = Tiling::new(n, args.tile).map_err(Failure::bad_input)?;
     numerics::check_symmetric(&a).map_err(Failure::failed)?;

@@ -13,7 +13,6 @@ use codelet::{
 };
 use example_common::{Options, Run, memory};
 use factorisation::{Input, Summary, check_tile, least_tile, row_count};
-use matrix_market::Patterns;
 
 const DEFAULT_TILE: usize = 64;
 
@@ -34,7 +33,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Args { input, tile, options }: &Args) -> Result<(), Failure> {
-    let a = input.load(Patterns::AsOnes, numerics::generate)?;
+    let a = input.load(numerics::generate)?;
     let n = a.order();
     let start = || Universe::start(&lu::IMAGE, options.on.clone());
     let universe = (!options.serial).then(start).transpose()?;
