@@ -8,7 +8,7 @@ use codelet_tests::data::{absorb, fill, gather, increment};
 use codelet_tests::faults::{EXCUSE, refuse};
 use codelet_tests::procedures::{count_up, fib, hail};
 
-use crate::support::{Meeting, assert_usable, failure, run_with_timeline, tasks_run, wait_until};
+use crate::support::{Meeting, assert_usable, failure, run_with_timeline, tasks_run};
 
 conformance!(control_flow_steers_kernels);
 
@@ -89,11 +89,12 @@ fn endless_work_is_cancelled(universe: &Universe) {
         let outcome = graph.run_for(Duration::from_millis(millis));
         assert_eq!(outcome.unwrap_err(), Error::Cancelled { at_deadline: true });
     }
-    let (cancel, progress) = (Cancel::new(), graph.progress());
+    let cancel = Cancel::new();
     graph.cancel_on(&cancel);
     thread::scope(|scope| {
         scope.spawn(|| {
-            wait_until("it is under way", || progress.tasks() > 10);
+            // There is no sign to wait for: `fib` can keep a lone unit, and then no task ends.
+            thread::sleep(Duration::from_millis(20));
             cancel.cancel();
         });
         assert_eq!(graph.run().unwrap_err(), Error::Cancelled { at_deadline: false });
