@@ -11,6 +11,8 @@ mod data;
 mod error;
 mod graph;
 mod log;
+#[doc(hidden)]
+pub mod net;
 mod placement;
 mod plan;
 mod report;

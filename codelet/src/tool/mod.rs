@@ -1,7 +1,9 @@
 //! The command line.
 
 mod graph_file;
+mod key;
 mod new;
+mod node;
 mod run;
 
 use std::process::ExitCode;
@@ -17,11 +19,19 @@ enum Command {
     Run(run::Arguments),
     /// Make a project with one object, one kernel and a test
     New(new::Arguments),
+    /// Offer this machine's threads and boards to hosts that have the key
+    #[command(after_help = node::EXAMPLES)]
+    Node(node::Arguments),
+    /// Make the key that a host and its nodes share
+    #[command(subcommand)]
+    Key(key::Command),
 }
 
 pub fn main() -> ExitCode {
     codelet::cli::main(|| match Command::parse() {
         Command::Run(arguments) => run::run(&arguments),
         Command::New(arguments) => new::run(&arguments),
+        Command::Node(arguments) => node::run(arguments),
+        Command::Key(command) => key::run(&command),
     })
 }

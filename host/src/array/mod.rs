@@ -24,6 +24,7 @@ pub use firmware::Program;
 use kind::Board;
 pub use kind::Kind;
 pub use link::Blueprint;
+pub use machine::Machine;
 pub use process::{is_unserved_plane, serve_if_plane};
 pub use service::Service;
 

@@ -1,0 +1,59 @@
+//! Small TOML files with a format version, whose errors name the line and the key.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+
+pub const FORMAT: u32 = 1;
+const LONGEST: u64 = 256 << 10;
+
+pub struct Document(String);
+
+/// What every format has.
+#[derive(Deserialize)]
+struct Header {
+    format: Option<Spanned<u32>>,
+}
+
+impl Document {
+    pub fn read(file: File) -> Result<Self, String> {
+        let mut text = String::new();
+        let mut decoder = encoding_rs_io::DecodeReaderBytes::new(file).take(LONGEST + 1);
+        match decoder.read_to_string(&mut text).map_err(|cause| cause.to_string())? as u64 {
+            ..=LONGEST => Ok(Self(text)),
+            _ => Err(format!("it is longer than {LONGEST} bytes")),
+        }
+    }
+
+    pub fn check_format(&self) -> Result<(), String> {
+        match self.parse::<Header>()?.format {
+            None => Err(format!("it must open with `format = {FORMAT}`")),
+            Some(format) if *format.get_ref() != FORMAT => {
+                Err(self.blame(format.span(), format!("this version reads only format {FORMAT}")))
+            }
+            Some(_) => Ok(()),
+        }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, String> {
+        toml::from_str(&self.0)
+            .map_err(|cause| self.blame(cause.span().unwrap_or_default(), cause.message()))
+    }
+
+    /// Says that `cause` is wrong with the text at `span`.
+    pub fn blame(&self, span: Range<usize>, cause: impl Display) -> String {
+        let before = &self.0[..self.0.floor_char_boundary(span.start)];
+        let line = 1 + before.matches('\n').count();
+        let entry = before.rsplit('\n').next().and_then(|line| line.rsplit_once('='));
+        let key = entry.and_then(|(key, _)| key.split([',', '{']).next_back());
+        match key {
+            Some(key) => format!("line {line}: `{}`: {cause}", key.trim().escape_debug()),
+            None => format!("line {line}: {cause}"),
+        }
+    }
+}

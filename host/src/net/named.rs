@@ -1,0 +1,141 @@
+//! The named socket between a node and its runtimes.
+//!
+//! A runtime sends its [`SessionId`], and is sent a [`Welcome`]. After that each byte from the node
+//! carries a TCP socket, and a byte from the runtime says that someone with the key has dialled it.
+//! Both ends make sure that the other is the same user.
+
+use std::fs;
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::net::TcpStream;
+use std::os::fd::AsFd;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+
+use rustix::net::{
+    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
+};
+use serde::{Deserialize, Serialize};
+
+use super::key::Secret;
+use super::wire::SessionId;
+use super::{Wanted, tls};
+
+/// Holds a runtime's [`Orders`].
+pub const VARIABLE: &str = "CODELET_NODE";
+
+/// What a runtime is started with. None of it is secret.
+#[derive(Serialize, Deserialize)]
+pub struct Orders {
+    pub version: u8,
+    pub socket: Name,
+    pub session: SessionId,
+    pub wanted: Wanted,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Welcome {
+    pub secret: Secret,
+    pub name: String,
+    pub placement: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Name {
+    /// In no file system, so that nothing is left however the node ends.
+    Abstract(String),
+    File(PathBuf),
+}
+
+impl Name {
+    pub fn connect(&self) -> io::Result<UnixStream> {
+        let socket = match self {
+            Self::Abstract(name) => {
+                UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)
+            }
+            Self::File(path) => UnixStream::connect(path),
+        };
+        socket.and_then(check_user)
+    }
+}
+
+pub fn check_user(socket: UnixStream) -> io::Result<UnixStream> {
+    if net::sockopt::socket_peercred(&socket)?.uid != rustix::process::geteuid() {
+        return Err(io::Error::new(ErrorKind::PermissionDenied, "it is another user's"));
+    }
+    Ok(socket)
+}
+
+pub struct Listener {
+    pub socket: UnixListener,
+    pub name: Name,
+}
+
+impl Listener {
+    pub fn bind(path: Option<&Path>) -> io::Result<Self> {
+        let Some(path) = path else {
+            let name = format!("codelet-node-{}", hex::encode(tls::random::<8>()?));
+            let socket = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+            return Ok(Self { socket, name: Name::Abstract(name) });
+        };
+        let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
+        let is_dead = |cause: io::Error| cause.kind() == ErrorKind::ConnectionRefused;
+        if is_socket && UnixStream::connect(path).is_err_and(is_dead) {
+            fs::remove_file(path)?;
+        }
+        let socket =
+            net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+        // The file takes the socket's mode, so it is never open to others.
+        rustix::fs::fchmod(&socket, 0o600.into())?;
+        net::bind(&socket, &SocketAddrUnix::new(path)?)?;
+        net::listen(&socket, 128)?;
+        Ok(Self { socket: socket.into(), name: Name::File(path.into()) })
+    }
+
+    pub fn unlink(&self) {
+        if let Name::File(path) = &self.name {
+            // The next node here would remove it.
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+const AT_ONCE: SendFlags = SendFlags::DONTWAIT.union(SendFlags::NOSIGNAL);
+
+/// Sends a caller's socket. It fails rather than wait for a runtime that is behind.
+pub fn pass(link: &UnixStream, caller: &TcpStream) -> io::Result<()> {
+    let (files, mut space) =
+        ([caller.as_fd()], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&files));
+    net::sendmsg(link, &[IoSlice::new(&[0])], &mut control, AT_ONCE)?;
+    Ok(())
+}
+
+/// Waits for a caller's socket. `None` if this process had no room for it.
+pub fn take(link: &UnixStream) -> io::Result<Option<TcpStream>> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let flags = RecvFlags::CMSG_CLOEXEC;
+    let receive = || net::recvmsg(link, &mut [IoSliceMut::new(&mut [0])], &mut control, flags);
+    if rustix::io::retry_on_intr(receive)?.bytes == 0 {
+        return Err(ErrorKind::UnexpectedEof.into());
+    }
+    Ok(control.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut files) => files.next().map(TcpStream::from),
+        _ => None,
+    }))
+}
+
+pub fn report_dialled(link: &UnixStream) {
+    // It fails only if the node has been told already, or has gone.
+    let _ = net::send(link, &[0], AT_ONCE);
+}
+
+pub fn was_dialled(link: &UnixStream) -> bool {
+    let flags = RecvFlags::DONTWAIT | RecvFlags::PEEK;
+    net::recv(link, &mut [0], flags).is_ok_and(|(count, _)| count > 0)
+}
