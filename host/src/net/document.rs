@@ -47,13 +47,19 @@ impl Document {
 
     /// Says that `cause` is wrong with the text at `span`.
     pub fn blame(&self, span: Range<usize>, cause: impl Display) -> String {
-        let before = &self.0[..self.0.floor_char_boundary(span.start)];
-        let line = 1 + before.matches('\n').count();
-        let entry = before.rsplit('\n').next().and_then(|line| line.rsplit_once('='));
-        let key = entry.and_then(|(key, _)| key.split([',', '{']).next_back());
+        let (before, after) = self.0.split_at(self.0.floor_char_boundary(span.start));
+        let (number, cause) = (1 + before.matches('\n').count(), cause.to_string());
+        let line = before.rsplit('\n').next().unwrap_or_default();
+        let key = match line.trim_end().strip_suffix('=') {
+            // It may be in an inline table.
+            Some(key) => key.rsplit([',', '{']).next(),
+            None if !line.trim().is_empty() => line.split_once('=').map(|(key, _)| key),
+            None if cause.contains('`') => None,
+            None => after.lines().next().and_then(|line| Some(line.split_once('=')?.0)),
+        };
         match key {
-            Some(key) => format!("line {line}: `{}`: {cause}", key.trim().escape_debug()),
-            None => format!("line {line}: {cause}"),
+            Some(key) => format!("line {number}: `{}`: {cause}", key.trim().escape_debug()),
+            None => format!("line {number}: {cause}"),
         }
     }
 }

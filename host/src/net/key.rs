@@ -18,6 +18,12 @@ use crate::Error;
 pub struct Secret(#[serde(with = "hex")] pub [u8; 32]);
 
 #[derive(Deserialize)]
+struct Versioned {
+    #[serde(rename = "format")]
+    _format: u32,
+}
+
+#[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct KeyFile {
     #[serde(rename = "format")]
@@ -80,7 +86,7 @@ fn read_secret(path: &Path) -> Result<Secret, String> {
     let document = Document::read(file)?;
     // A parser's message may quote the secret.
     let damaged = |_| "it is not as `codelet key new` wrote it".to_owned();
-    document.parse::<toml::Table>().map_err(damaged)?;
+    document.parse::<Versioned>().map_err(damaged)?;
     document.check_format()?;
     let KeyFile { secret, .. } = document.parse().map_err(damaged)?;
     match mode & 0o077 {

@@ -88,7 +88,10 @@ impl Machines {
         check: impl FnOnce(&str) -> Result<(), String>,
     ) -> Result<Self, String> {
         document.check_format()?;
-        let file: MachineFile = document.parse()?;
+        let file: MachineFile = document.parse().map_err(|cause| {
+            // The only list is of nodes, which `[node]` is easily written for.
+            cause.replace("expected a sequence", "expected `[[node]]` tables")
+        })?;
         if file.node.is_empty() {
             return Err("it has no `[[node]]`".into());
         }

@@ -18,6 +18,7 @@ use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
 };
+use rustix::process::{Uid, geteuid};
 use serde::{Deserialize, Serialize};
 
 use super::key::Secret;
@@ -58,15 +59,15 @@ impl Name {
             }
             Self::File(path) => UnixStream::connect(path),
         };
-        socket.and_then(check_user)
+        socket.and_then(|socket| check_user(&socket, geteuid()).map(|()| socket))
     }
 }
 
-pub fn check_user(socket: UnixStream) -> io::Result<UnixStream> {
-    if net::sockopt::socket_peercred(&socket)?.uid != rustix::process::geteuid() {
+pub fn check_user(socket: &UnixStream, user: Uid) -> io::Result<()> {
+    if net::sockopt::socket_peercred(socket)?.uid != user {
         return Err(io::Error::new(ErrorKind::PermissionDenied, "it is another user's"));
     }
-    Ok(socket)
+    Ok(())
 }
 
 pub struct Listener {
@@ -93,6 +94,11 @@ impl Listener {
         net::bind(&socket, &SocketAddrUnix::new(path)?)?;
         net::listen(&socket, 128)?;
         Ok(Self { socket: socket.into(), name: Name::File(path.into()) })
+    }
+
+    pub fn accept(&self) -> io::Result<UnixStream> {
+        let (link, _) = self.socket.accept()?;
+        check_user(&link, geteuid()).map(|()| link)
     }
 
     pub fn unlink(&self) {

@@ -152,7 +152,7 @@ impl Shared {
     }
 
     fn accept_runtime(self: &Arc<Self>) -> io::Result<()> {
-        let (link, node) = (named::check_user(self.named.socket.accept()?.0)?, self.clone());
+        let (link, node) = (self.named.accept()?, self.clone());
         link.set_read_timeout(Some(STAY))?;
         thread::Builder::new().spawn(move || node.sessions.join(link)).map(drop)
     }

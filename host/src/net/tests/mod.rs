@@ -2,6 +2,9 @@
 
 #[allow(unsafe_code)]
 mod echo;
+mod files;
+mod guards;
+mod links;
 mod sessions;
 
 use std::net::Ipv4Addr;

@@ -1,0 +1,210 @@
+//! A loopback TCP proxy that stands for a bad network, with no need of privileges.
+//!
+//! Each direction of a connection has a thread that reads and stamps what comes, and one that
+//! writes it when it is due. So a delay does not lower the rate.
+
+#![cfg_attr(target_os = "none", no_std)]
+#![cfg(not(target_os = "none"))]
+#![warn(missing_docs)]
+
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+const CHUNK: usize = 16 << 10;
+/// How many chunks may be on their way in one direction.
+const WINDOW: usize = 64;
+
+/// Passes the connections to its own address on to another. Dropping it cuts them.
+pub struct Proxy {
+    address: SocketAddr,
+    wire: Arc<Wire>,
+}
+
+#[derive(Default)]
+struct Wire {
+    state: Mutex<State>,
+    has_changed: Condvar,
+}
+
+#[derive(Default, PartialEq)]
+enum Condition {
+    #[default]
+    Whole,
+    Blackholed,
+    Cut,
+    Dropped,
+}
+
+#[derive(Default)]
+struct State {
+    condition: Condition,
+    delay: Duration,
+    bytes_a_second: Option<u64>,
+    sockets: Vec<Weak<TcpStream>>,
+    bytes: u64,
+    /// What each caller has sent, if that is being kept.
+    recordings: Option<Vec<Vec<u8>>>,
+}
+
+impl Proxy {
+    /// Listens on a free loopback port.
+    ///
+    /// # Panics
+    /// If `target` is not on loopback.
+    pub fn to(target: SocketAddr) -> io::Result<Self> {
+        assert!(target.ip().is_loopback(), "{target} is not on loopback");
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let proxy = Self { address: listener.local_addr()?, wire: Arc::default() };
+        let wire = proxy.wire.clone();
+        thread::spawn(move || {
+            let is_kept = |_: &_| wire.state().condition != Condition::Dropped;
+            for caller in listener.incoming().take_while(is_kept).flatten() {
+                let wire = wire.clone();
+                thread::spawn(move || wire.join(caller, target));
+            }
+        });
+        Ok(proxy)
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Has every byte take this long, in each direction.
+    pub fn set_delay(&self, delay: Duration) {
+        self.wire.state().delay = delay;
+    }
+
+    /// Limits each direction of each connection.
+    pub fn set_rate(&self, bytes_a_second: Option<u64>) {
+        self.wire.state().bytes_a_second = bytes_a_second;
+    }
+
+    /// Passes nothing, not even a hang-up, and tells no one. As with lost packets, what was sent
+    /// meanwhile arrives when it is restored.
+    pub fn blackhole(&self) {
+        self.wire.change(Condition::Blackholed);
+    }
+
+    /// Hangs up on both ends of every connection, and on new callers until it is restored.
+    pub fn cut(&self) {
+        self.wire.change(Condition::Cut);
+    }
+
+    /// Ends a blackhole or a cut.
+    pub fn restore(&self) {
+        self.wire.change(Condition::Whole);
+    }
+
+    /// How many bytes it has passed on, in both directions.
+    pub fn bytes(&self) -> u64 {
+        self.wire.state().bytes
+    }
+
+    /// Keeps what callers send on connections made from now on.
+    pub fn record(&self) {
+        self.wire.state().recordings.get_or_insert_default();
+    }
+
+    /// What each of those callers has sent, in the order that they came.
+    pub fn recordings(&self) -> Vec<Vec<u8>> {
+        self.wire.state().recordings.clone().unwrap_or_default()
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.wire.change(Condition::Dropped);
+        // This wakes the thread that accepts.
+        let _ = TcpStream::connect(self.address);
+    }
+}
+
+impl Wire {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    fn change(&self, condition: Condition) {
+        let mut state = self.state();
+        if matches!(condition, Condition::Cut | Condition::Dropped) {
+            let sockets = state.sockets.drain(..).filter_map(|socket| socket.upgrade());
+            sockets.for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+        }
+        state.condition = condition;
+        self.has_changed.notify_all();
+    }
+
+    /// Waits out a blackhole. Fails if the wire is cut.
+    fn when_whole(&self) -> io::Result<MutexGuard<'_, State>> {
+        let is_held = |state: &mut State| state.condition == Condition::Blackholed;
+        let state = self.has_changed.wait_while(self.state(), is_held).unwrap();
+        if state.condition == Condition::Whole { Ok(state) } else { Err(io::Error::other("cut")) }
+    }
+
+    fn join(&self, caller: TcpStream, target: SocketAddr) -> io::Result<()> {
+        let mut state = self.when_whole()?;
+        let ends = [caller, TcpStream::connect(target)?].map(Arc::new);
+        state.sockets.extend(ends.iter().map(Arc::downgrade));
+        let recording = state.recordings.as_mut().map(|recordings| {
+            recordings.push(Vec::new());
+            recordings.len() - 1
+        });
+        drop(state);
+        let [caller, target] = &ends;
+        ends.iter().try_for_each(|end| end.set_nodelay(true))?;
+        thread::scope(|scope| {
+            scope.spawn(|| self.carry(target, caller, None));
+            self.carry(caller, target, recording);
+        });
+        Ok(())
+    }
+
+    fn carry(&self, mut from: &TcpStream, to: &TcpStream, recording: Option<usize>) {
+        let (send, chunks) = mpsc::sync_channel(WINDOW);
+        thread::scope(|scope| {
+            scope.spawn(move || {
+                let mut buffer = [0; CHUNK];
+                while let Ok(count @ 1..) = from.read(&mut buffer) {
+                    let due = Instant::now() + self.state().delay;
+                    if send.send((due, buffer[..count].to_vec())).is_err() {
+                        break;
+                    }
+                }
+            });
+            match self.deliver(chunks, to, recording) {
+                Ok(()) => _ = to.shutdown(Shutdown::Write),
+                Err(_) => [from, to].iter().for_each(|end| _ = end.shutdown(Shutdown::Both)),
+            }
+        });
+    }
+
+    fn deliver(
+        &self,
+        chunks: Receiver<(Instant, Vec<u8>)>,
+        mut to: &TcpStream,
+        recording: Option<usize>,
+    ) -> io::Result<()> {
+        let mut free = Instant::now();
+        for (due, chunk) in chunks {
+            free = free.max(due);
+            thread::sleep(free.saturating_duration_since(Instant::now()));
+            let mut state = self.when_whole()?;
+            state.bytes += chunk.len() as u64;
+            if let Some((index, recordings)) = recording.zip(state.recordings.as_mut()) {
+                recordings[index].extend(&chunk);
+            }
+            if let Some(rate) = state.bytes_a_second {
+                free += Duration::from_secs_f64(chunk.len() as f64 / rate as f64);
+            }
+            drop(state);
+            to.write_all(&chunk)?;
+        }
+        self.when_whole().map(drop)
+    }
+}
