@@ -16,6 +16,7 @@ use core::ops::DerefMut;
 use crate::counter::Counter;
 use crate::memory::Memory;
 use crate::ring::{Receiver, Ring, Sender};
+use crate::window::DEPTH;
 
 /// Names one run of one graph.
 pub type FrameId = u32;
@@ -197,13 +198,27 @@ pub struct Dispatch {
 /// How many ready clusters a thief chooses among, for each that it takes.
 const CHOICE: usize = 8;
 
+/// A bit for each unit, so that no step looks at them one by one.
+type Units = u64;
+
+/// The most units that one manager has.
+pub const MOST_UNITS: usize = Units::BITS as usize;
+
 /// One subsystem's manager, in the storage that it is given.
 #[derive(Debug)]
 pub struct Manager<S, U, L> {
     /// One queue for each [`Reach`] that has been seen, so that a thief finds what it can run.
+    /// Those of pinned clusters come last, by unit.
     queues: S,
+    /// How many queues come before those.
+    unpinned: usize,
+    /// The units that have such a queue, and those whose queue is not empty.
+    pins: Units,
+    awaited: Units,
     slots: U,
     units: usize,
+    /// For each `n`, the units with more than `n` slots in use. A lone slot has no need of it.
+    loaded: [Units; DEPTH],
     /// Which subsystem this is, or [`Reach::THREADS`].
     kind: Reach,
     /// How many of its slots each unit may have in use.
@@ -221,9 +236,27 @@ where
     U: DerefMut<Target = [UnitState]>,
     L: Ledgers,
 {
-    /// A manager of `units` units, which share `slots` equally.
+    /// A manager of `units` units, which share `slots` equally. All the slots are idle.
+    ///
+    /// # Panics
+    /// With more than [`MOST_UNITS`] units, or more than [`DEPTH`] slots for each.
     pub fn new(slots: U, units: usize, kind: Reach, ledgers: L) -> Self {
-        Self { queues: S::default(), slots, units, kind, depth: 1, threshold: 1, ledgers }
+        assert!((1..=MOST_UNITS).contains(&units) && slots.len() <= units * DEPTH);
+        let (queues, unpinned, pins, awaited, loaded) = Default::default();
+        let (depth, threshold) = (1, 1);
+        Self {
+            queues,
+            unpinned,
+            pins,
+            awaited,
+            slots,
+            units,
+            loaded,
+            kind,
+            depth,
+            threshold,
+            ledgers,
+        }
     }
 
     /// Counts an arrival, and queues the cluster if it was the last. One for a closed frame is
@@ -247,17 +280,28 @@ where
     /// Queues a cluster that is ready, and that this manager's units can run.
     #[inline]
     pub fn queue(&mut self, reach: Reach, ready: Ready) {
-        match self.queues.iter_mut().find(|(known, _)| *known == reach) {
+        match self.queues[..self.unpinned].iter_mut().find(|(known, _)| *known == reach) {
             Some((_, queue)) => queue.push(ready),
-            None => self.add_queue(reach, ready),
+            None => self.queue_pinned_or_new(reach, ready),
         }
     }
 
-    #[cold]
-    fn add_queue(&mut self, reach: Reach, ready: Ready) {
-        let mut queue = Q::default();
-        queue.push(ready);
-        self.queues.extend([(reach, queue)]);
+    #[inline(never)]
+    fn queue_pinned_or_new(&mut self, reach: Reach, ready: Ready) {
+        let pin = reach.unit().map_or(0, |unit| 1 << unit);
+        let at = reach.unit().map_or(self.unpinned, |unit| self.pinned_queue(unit));
+        if self.pins & pin == 0 {
+            self.queues.extend([(reach, Q::default())]);
+            (at + 1..self.queues.len()).rev().for_each(|later| self.queues.swap(later - 1, later));
+            self.unpinned += usize::from(pin == 0);
+        }
+        (self.pins, self.awaited) = (self.pins | pin, self.awaited | pin);
+        self.queues[at].1.push(ready);
+    }
+
+    /// Where a unit's own queue is, or would be.
+    fn pinned_queue(&self, unit: usize) -> usize {
+        self.unpinned + (self.pins & ((1 << unit) - 1)).count_ones() as usize
     }
 
     /// Counts the arrivals logged in a deferred release queue.
@@ -271,29 +315,28 @@ where
     /// Gives the most urgent ready cluster to the least loaded unit that can run it.
     #[inline]
     pub fn dispatch(&mut self) -> Option<Dispatch> {
-        if let [state] = *self.slots {
-            return if state == UnitState::Idle { self.dispatch_to(0) } else { None };
-        }
-        self.dispatch_to_least_loaded()
+        let ([state], 0) = (&mut *self.slots, self.awaited) else {
+            return self.dispatch_to_least_loaded();
+        };
+        let queues = &mut self.queues[..self.unpinned];
+        let (reach, queue) = most_urgent(queues, |_| *state == UnitState::Idle)?;
+        let ready = queue.pop()?;
+        *state = UnitState::Running(ready.id);
+        Some(Dispatch { slot: 0, ready, reach: *reach })
     }
 
     #[inline(never)]
     fn dispatch_to_least_loaded(&mut self) -> Option<Dispatch> {
-        let units = self.units;
-        (0..self.depth).flat_map(|load| (0..units).map(move |unit| (load, unit))).find_map(
-            |(load, unit)| {
-                let slot = self.idle_slot(unit).filter(|_| self.load(unit) == load)?;
-                self.dispatch_to(slot)
-            },
-        )
-    }
-
-    #[inline(always)]
-    fn dispatch_to(&mut self, slot: usize) -> Option<Dispatch> {
-        let units = self.units;
-        let (reach, ready) =
-            self.pop(|reach| reach.unit().is_none_or(|own| own == slot % units))?;
+        let suited = self.suited();
+        let mut by_load = (0..self.room()).map(|load| suited & !self.loaded(load));
+        let unit = by_load.find(|&units| units != 0)?.trailing_zeros() as usize;
+        let slot = self.idle_slot(unit)?;
+        let own = (self.awaited >> unit & 1 == 1).then(|| self.pinned_queue(unit));
+        let choice = (0..self.unpinned).chain(own);
+        let (_, at) = choice.filter_map(|at| Some((self.queues[at].1.peek()?, at))).min()?;
+        let (reach, ready) = self.pop_from(at)?;
         self.slots[slot] = UnitState::Running(ready.id);
+        self.note_load(unit);
         Some(Dispatch { slot, ready, reach })
     }
 
@@ -303,6 +346,7 @@ where
         let is_as_free = self.load(unit) < self.load(slot % self.units);
         let other = self.idle_slot(unit).filter(|_| is_as_free).unwrap_or(slot);
         self.slots.swap(slot, other);
+        [slot % self.units, unit].into_iter().for_each(|unit| self.note_load(unit));
         other
     }
 
@@ -316,12 +360,12 @@ where
     /// Frees a slot for its next cluster.
     #[inline]
     pub fn retire(&mut self, slot: usize) {
-        self.slots[slot] = UnitState::Idle;
+        self.set(slot, UnitState::Idle);
     }
 
     /// Changes which cluster a slot answers for, when its frame is planned anew.
     pub fn reassign(&mut self, slot: usize, id: ClusterId) {
-        self.slots[slot] = UnitState::Running(id);
+        self.set(slot, UnitState::Running(id));
     }
 
     /// The state array.
@@ -333,7 +377,7 @@ where
     /// How many of its ready clusters a subsystem of this kind could take.
     #[inline]
     pub fn ready_for(&self, kind: Reach) -> usize {
-        let queues = self.queues.iter().filter(|(reach, _)| reach.meets(kind));
+        let queues = self.queues[..self.unpinned].iter().filter(|(reach, _)| reach.meets(kind));
         queues.map(|(_, queue)| queue.count()).sum()
     }
 
@@ -349,13 +393,10 @@ where
 
     #[inline(never)]
     fn offer_of_many(&self) -> (Reach, bool) {
-        let has_room = |unit| self.load(unit) < self.depth;
-        let (mut takers, mut can_dispatch) = (Reach::NOWHERE, false);
-        for &(reach, _) in self.queues.iter().filter(|(_, queue)| queue.count() > 0) {
-            can_dispatch |= reach.unit().map_or_else(|| (0..self.units).any(has_room), has_room);
-            takers = takers | reach;
-        }
-        (Reach(takers.0 & Reach::ANYWHERE.0), can_dispatch)
+        let queues = self.queues[..self.unpinned].iter().filter(|(_, queue)| queue.count() > 0);
+        let takers = queues.fold(Reach::NOWHERE, |takers, &(reach, _)| takers | reach);
+        let full = self.room().checked_sub(1).map_or(Units::MAX, |most| self.loaded(most));
+        (takers, self.suited() & !full != 0)
     }
 
     /// Whether the ready queue is below the threshold for stealing.
@@ -376,13 +417,13 @@ where
     /// Takes the most urgent cluster that this manager's units can run, `count` times.
     pub fn steal(&mut self, victim: &mut Self, count: usize) {
         let kind = self.kind;
-        let stolen = core::iter::from_fn(|| victim.pop(|reach| reach.meets(kind)));
+        let stolen = core::iter::from_fn(|| victim.pop_for(kind));
         stolen.take(count).for_each(|(reach, ready)| self.queue(reach, ready));
     }
 
     /// Like [`steal`](Self::steal) for one cluster: the cheapest of the most urgent few.
     pub fn steal_cheapest(&mut self, victim: &mut Self, cost: impl Fn(ClusterId) -> i64) {
-        let choice = core::iter::from_fn(|| victim.pop(|reach| reach.meets(self.kind)));
+        let choice = core::iter::from_fn(|| victim.pop_for(self.kind));
         let choice: heapless::Vec<_, CHOICE> = choice.take(CHOICE).collect();
         let cheapest = choice.iter().map(|(_, ready)| ready.id).min_by_key(|&id| cost(id));
         for (reach, ready) in choice {
@@ -392,7 +433,11 @@ where
 
     /// Empties the ready queues.
     pub fn drain(&mut self) -> impl Iterator<Item = (Reach, Ready)> {
-        core::iter::from_fn(|| self.pop(|_| true))
+        core::iter::from_fn(|| {
+            let heads = self.queues.iter().enumerate();
+            let (_, at) = heads.filter_map(|(at, (_, queue))| Some((queue.peek()?, at))).min()?;
+            self.pop_from(at)
+        })
     }
 
     /// How many of a unit's slots are in use.
@@ -411,18 +456,73 @@ where
 
     #[inline]
     fn idle_units(&self) -> usize {
-        (0..self.units).filter(|&unit| self.load(unit) == 0).count()
+        self.units - self.loaded(0).count_ones() as usize
     }
 
-    /// Removes the most urgent cluster whose reach will do.
+    /// How many slots each unit may have in use.
+    fn room(&self) -> usize {
+        self.depth.min(self.slots.len() / self.units)
+    }
+
+    /// The units with more than `load` slots in use.
     #[inline]
-    fn pop(&mut self, will_do: impl Fn(Reach) -> bool) -> Option<(Reach, Ready)> {
-        let (reach, queue) = match &mut *self.queues {
-            [only] => Some(only).filter(|(reach, _)| will_do(*reach))?,
-            queues => (queues.iter_mut())
-                .filter(|(reach, queue)| will_do(*reach) && queue.count() > 0)
-                .min_by_key(|(_, queue)| queue.peek())?,
-        };
+    fn loaded(&self, load: usize) -> Units {
+        match *self.slots {
+            [state] => Units::from(load == 0 && state != UnitState::Idle),
+            _ => self.loaded[load],
+        }
+    }
+
+    #[inline]
+    fn set(&mut self, slot: usize, state: UnitState) {
+        self.slots[slot] = state;
+        if self.slots.len() > 1 {
+            self.note_load(slot % self.units);
+        }
+    }
+
+    #[inline(never)]
+    fn note_load(&mut self, unit: usize) {
+        let load = self.load(unit);
+        for (least, units) in self.loaded.iter_mut().enumerate() {
+            *units = *units & !(1 << unit) | Units::from(load > least) << unit;
+        }
+    }
+
+    /// The units that could run a ready cluster, if they had room.
+    fn suited(&self) -> Units {
+        let suits_all = self.queues[..self.unpinned].iter().any(|(_, queue)| queue.count() > 0);
+        if suits_all { Units::MAX >> (MOST_UNITS - self.units) } else { self.awaited }
+    }
+
+    fn pop_from(&mut self, at: usize) -> Option<(Reach, Ready)> {
+        let (reach, queue) = &mut self.queues[at];
+        let ready = queue.pop()?;
+        if let Some(unit) = reach.unit().filter(|_| queue.count() == 0) {
+            self.awaited &= !(1 << unit);
+        }
+        Some((*reach, ready))
+    }
+
+    /// Removes the most urgent cluster that another subsystem of this kind can run.
+    #[inline]
+    fn pop_for(&mut self, kind: Reach) -> Option<(Reach, Ready)> {
+        let queues = &mut self.queues[..self.unpinned];
+        let (reach, queue) = most_urgent(queues, |reach| reach.meets(kind))?;
         Some((*reach, queue.pop()?))
+    }
+}
+
+/// Of the queues whose reach will do, the one to take from. It is empty only if they all are.
+#[inline]
+fn most_urgent<Q: ReadyQueue>(
+    queues: &mut [(Reach, Q)],
+    will_do: impl Fn(Reach) -> bool,
+) -> Option<&mut (Reach, Q)> {
+    match queues {
+        [only] => Some(only).filter(|(reach, _)| will_do(*reach)),
+        queues => (queues.iter_mut())
+            .filter(|(reach, queue)| will_do(*reach) && queue.count() > 0)
+            .min_by_key(|(_, queue)| queue.peek()),
     }
 }

@@ -321,3 +321,45 @@ fn a_thief_takes_the_cheapest_of_the_eight_most_urgent_that_it_can_run() {
     assert_eq!(taken(|id| -i64::from(id.cluster == 6)), [6]);
     assert_eq!(taken(|_| 0), [10]);
 }
+
+#[test]
+fn a_full_subsystem_dispatches_as_a_search_of_every_unit_and_cluster_would() {
+    type Large =
+        manager::Manager<Vec<(Reach, BinaryHeap<Ready, Min, 512>)>, Vec<UnitState>, Frames>;
+    const UNITS: usize = manager::MOST_UNITS;
+    let mut seed = 1_u64;
+    let mut draw = |bound: usize| {
+        seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        (seed >> 33) as usize % bound
+    };
+    let mut source = with_ready(thread(&[]), 0..12);
+    let readies: Vec<_> = source.drain().map(|(_, ready)| ready).collect();
+    let mut array = Large::new(vec![Idle; UNITS * DEPTH], UNITS, ARRAY, source.ledgers);
+    let mut waiting = Vec::new();
+    for step in 0..4000 {
+        array.depth = 1 + step / 500 % DEPTH;
+        if waiting.len() < 100 {
+            let reaches = [ARRAY, Reach::ANYWHERE, Reach::pinned(draw(UNITS))];
+            let mut ready = readies[draw(readies.len())];
+            ready.id.frame = step as u32;
+            waiting.push((reaches[draw(6).min(2)], ready));
+            array.queue(waiting[waiting.len() - 1].0, ready);
+        }
+        array.retire(draw(UNITS * DEPTH));
+
+        let mut units = Vec::from_iter((0..UNITS).filter(|&unit| array.load(unit) < array.depth));
+        units.sort_by_key(|&unit| array.load(unit));
+        let expected = units.into_iter().find_map(|unit| {
+            let suited =
+                waiting.iter().filter(|(reach, _)| reach.unit().is_none_or(|own| own == unit));
+            Some((unit, *suited.min_by_key(|(_, ready)| ready)?))
+        });
+        assert_eq!(array.offer().1, expected.is_some());
+        let given = array.dispatch();
+        assert_eq!(given.map(|given| (given.slot % UNITS, (given.reach, given.ready))), expected);
+        if let Some(given) = given {
+            waiting.retain(|&(_, ready)| ready != given.ready);
+            given.reach.unit().is_none().then(|| array.prefer(given.slot, draw(UNITS)));
+        }
+    }
+}
