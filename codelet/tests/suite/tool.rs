@@ -1,6 +1,7 @@
 //! Running the tool in a directory of its own.
 
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use serde_json::Value;
@@ -40,6 +41,10 @@ impl Sandbox {
         let outcome = self.codelet(&format!("run {arguments} --json"));
         assert_eq!(outcome.status, Some(0), "{outcome:?}");
         serde_json::from_str(&outcome.stdout).unwrap()
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
     }
 
     pub fn read_json(&self, name: &str) -> Value {
