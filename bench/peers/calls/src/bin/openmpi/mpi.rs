@@ -49,16 +49,18 @@ impl Rank {
         Self { other, world: &raw const ompi_mpi_comm_world, word: &raw const ompi_mpi_uint64_t }
     }
 
-    pub fn send(&self, word: u64) {
-        // SAFETY: the library is initialised, and the buffer holds one word.
-        unsafe { MPI_Send(&word, 1, self.word, self.other, 0, self.world) };
+    pub fn send(&self, words: &[u64]) {
+        let count = words.len().try_into().expect("a message is short enough");
+        // SAFETY: the library is initialised, and the buffer holds that many words.
+        unsafe { MPI_Send(words.as_ptr(), count, self.word, self.other, 0, self.world) };
     }
 
-    pub fn receive(&self) -> u64 {
-        let mut word = 0;
+    /// Fills the start of `words`, and returns the first.
+    pub fn receive(&self, words: &mut [u64]) -> u64 {
+        let (room, start) = (words.len().try_into().unwrap_or(c_int::MAX), words.as_mut_ptr());
         // SAFETY: as above. A null status is `MPI_STATUS_IGNORE`.
-        unsafe { MPI_Recv(&mut word, 1, self.word, self.other, 0, self.world, null_mut()) };
-        word
+        unsafe { MPI_Recv(start, room, self.word, self.other, 0, self.world, null_mut()) };
+        words[0]
     }
 
     /// Waits for the other rank, so one that has failed must exit without it.
