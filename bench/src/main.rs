@@ -8,6 +8,7 @@ mod probe;
 mod report;
 mod sampling;
 mod shape;
+mod simulation;
 mod trial;
 mod workload;
 
@@ -45,6 +46,9 @@ struct Options {
     /// Workers for every contender in a graph case, counting a caller that computes
     #[arg(long, value_name = "N", default_value = "2")]
     threads: NonZeroUsize,
+    /// Count the managers' operations on simulated machines, instead of running cases
+    #[arg(long, exclusive = true)]
+    simulate: bool,
     /// Take one sample in this process: how the driver starts itself
     #[arg(long, hide = true)]
     trial: Option<String>,
@@ -61,6 +65,7 @@ fn main() -> ExitCode {
     let options = Options::parse();
     let outcome = match &options.trial {
         Some(request) => trial::serve(request),
+        None if options.simulate => simulation::report(),
         None => run_cases(&options),
     };
     if let Err(error) = outcome {

@@ -11,6 +11,8 @@
 //! Whoever has exclusive access takes the manager's *turn*. That need not be its own unit, which is
 //! why a long task strands neither the ready queue nor the releases that wait to be counted.
 
+pub mod lines;
+
 use core::ops::DerefMut;
 
 use crate::counter::Counter;
