@@ -65,6 +65,7 @@ pub mod __private {
         Fingerprint, Function, Item, Project, Service, Traits, decode, table,
     };
     pub use codelet_core::procedure::Pace;
+    pub use codelet_core::signature;
     pub use codelet_core::view::merge;
     #[cfg(not(target_os = "none"))]
     pub use codelet_host::{Level, log, serve_if_plane};

@@ -21,6 +21,11 @@ macro_rules! image {
             }),
         };
 
+        $crate::__describe!(Image(
+            IMAGE.project,
+            &[$(<$item as $crate::__private::Item>::SIGNATURES),*]
+        ));
+
         #[cfg(not(target_os = "none"))]
         const _: () = {
             #[used]
@@ -36,6 +41,22 @@ macro_rules! image {
     };
 }
 
+/// Adds a record to the section in which `codelet describe` looks.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __describe {
+    ($kind:ident $fields:tt) => {
+        #[allow(long_running_const_eval)]
+        const _: () = {
+            const RECORD: $crate::__private::signature::Record =
+                $crate::__private::signature::Record::$kind $fields;
+            #[used]
+            #[unsafe(link_section = ".codelet")]
+            static DESCRIPTION: [u8; RECORD.size()] = RECORD.encode();
+        };
+    };
+}
+
 /// Makes a binary the firmware for an image on a board, and a call of a `fn() -> ExitCode`
 /// anywhere else.
 ///
@@ -47,6 +68,8 @@ macro_rules! main {
         $crate::main!($image, $host, dma = &$crate::CpuCopy);
     };
     ($image:path, $host:path, dma = $dma:expr $(,)?) => {
+        $crate::__describe!(Main(&$image));
+
         #[cfg(target_os = "none")]
         #[unsafe(no_mangle)]
         static CODELET_DMA: &dyn $crate::Dma = $dma;

@@ -4,6 +4,7 @@ use core::any::Any;
 use core::fmt::Display;
 
 use postcard_schema::Schema;
+use postcard_schema::schema::NamedType;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -12,6 +13,7 @@ use crate::call::{Added, ArgumentList, Later};
 use crate::context::Failed;
 use crate::loan::{Arguments, BadArguments};
 use crate::procedure::{Frame, Pace};
+use crate::signature::Signature;
 use crate::view::Merge;
 
 /// Decodes a call's plain values.
@@ -95,6 +97,8 @@ pub trait Kernel {
 pub trait Item {
     /// Its entries in the function table.
     const FUNCTIONS: &'static [Function];
+    /// Their signatures, which are read only at compile time.
+    const SIGNATURES: &'static [Signature];
 }
 
 /// Joins the entries of some items, which number `N`, into one table.
@@ -147,8 +151,13 @@ impl Fingerprint {
     }
 
     /// Adds the layout of a plain parameter, fields and variants included.
-    pub const fn value<T: Schema>(self) -> Self {
-        self.bytes(&postcard_schema::key::hash::fnv1a64::hash_ty_path::<T>(""))
+    pub const fn value(self, (_, hash): (&NamedType, [u8; 8])) -> Self {
+        self.bytes(&hash)
+    }
+
+    /// A type's layout, and its hash. Signatures use it too, so a type without one is one error.
+    pub const fn layout<T: Schema>() -> (&'static NamedType, [u8; 8]) {
+        (T::SCHEMA, postcard_schema::key::hash::fnv1a64::hash_ty_path::<T>(""))
     }
 
     /// Whether `T` is a `Result`, under whatever name.

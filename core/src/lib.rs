@@ -25,6 +25,7 @@ pub mod package;
 pub mod prefetch;
 pub mod procedure;
 pub mod ring;
+pub mod signature;
 pub mod sleep;
 mod stash;
 mod sync;

@@ -57,6 +57,8 @@ pub fn link() {
          {}",
         include_str!("riscv.x")
     );
+    // What an image says of itself is for the tool to read, and takes no flash and no RAM.
+    let script = script + "SECTIONS { .codelet 0 (INFO) : { KEEP(*(.codelet)) } }\n";
     let path = PathBuf::from(variable("OUT_DIR")).join("codelet.x");
     fs::write(&path, script).expect("the build's output directory is writable");
     println!("cargo::rustc-link-arg-bins=-T{}", path.display());

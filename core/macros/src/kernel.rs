@@ -3,9 +3,10 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Error, Ident, ItemFn, Result};
+use syn::{Error, FnArg, Ident, ItemFn, Result};
 
 use crate::role::{self, Handle, Output, Role};
+use crate::signature;
 
 /// Returns what goes beside the function.
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
@@ -13,7 +14,7 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
         Ok(option) if option.as_ref().is_none_or(|option| option == "effects") => option.is_some(),
         _ => return Err(Error::new_spanned(options, "a kernel's only option is `effects`")),
     };
-    let ItemFn { vis, sig, .. } = syn::parse2(item)?;
+    let ItemFn { attrs, vis, sig, .. } = syn::parse2(item)?;
     let (name, parameters, output) = (&sig.ident, role::parameters(&sig)?, Output::of(&sig)?);
     let has = |wanted: fn(&Role) -> bool| parameters.iter().any(|(_, role)| wanted(role));
     let (spawns, may_delegate) =
@@ -60,6 +61,17 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     } else {
         (quote!(::core::option::Option::None), quote!())
     };
+    let forms = sig.inputs.iter().zip(&parameters).filter_map(|(input, (name, role))| {
+        match (input, role) {
+            (_, Role::Value(ty)) => Some((name, signature::value(ty))),
+            (FnArg::Typed(input), Role::Data { item, handle, mode }) => {
+                Some((name, signature::data(&input.ty, &format!("{handle:?}"), mode, item)))
+            }
+            _ => None,
+        }
+    });
+    let function = quote!(<Self as ::codelet::Kernel>::FUNCTION);
+    let signature = signature::signature(function, &attrs, "Kernel", forms, result);
     let about = format!("The kernel [`{name}()`], as a task.");
 
     Ok(quote! {
@@ -107,6 +119,7 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
         impl ::codelet::__private::Item for #name {
             const FUNCTIONS: &'static [::codelet::__private::Function] =
                 &[<Self as ::codelet::Kernel>::FUNCTION];
+            const SIGNATURES: &'static [::codelet::__private::signature::Signature] = &[#signature];
         }
     })
 }

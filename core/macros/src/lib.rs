@@ -8,6 +8,7 @@ mod method;
 mod object;
 mod parameter;
 mod role;
+mod signature;
 mod value;
 
 /// Makes a function a kernel: a task that can run on any unit.

@@ -7,6 +7,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{Attribute, Error, FnArg, Ident, ImplItemFn, Path, Result, ReturnType, Type};
 
 use crate::parameter::{self, Kind, Parameter};
+use crate::signature;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Role {
@@ -129,6 +130,22 @@ impl Method {
     pub fn entry(&self) -> TokenStream {
         let (marker, conditions) = (self.marker(), &self.conditions);
         quote_spanned!(self.place()=> #(#conditions)* <#marker as ::codelet::__private::Method>::FUNCTION)
+    }
+
+    /// Its element of the object's signatures.
+    pub fn signature(&self) -> TokenStream {
+        let Self { docs, conditions, parameters, output, .. } = self;
+        let forms = parameters.iter().map(|Parameter { name, kind, written }| match kind {
+            Kind::Read(item) => (name, signature::data(written, "Buffer", "Read", item)),
+            Kind::Text => (name, signature::text()),
+            _ => (name, signature::value(written)),
+        });
+        let role = if self.is_constructor() { Role::Constructor } else { self.role };
+        let marker = self.marker();
+        let function =
+            quote_spanned!(self.place()=> <#marker as ::codelet::__private::Method>::FUNCTION);
+        let signature = signature::signature(function, docs, &format!("{role:?}"), forms, output);
+        quote!(#(#conditions)* #signature)
     }
 
     fn slices(&self) -> impl Iterator<Item = &Parameter> {

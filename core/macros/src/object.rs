@@ -27,6 +27,7 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
 
     let services = methods.iter().map(|method| method.service(object));
     let entries = methods.iter().map(Method::entry);
+    let signatures = methods.iter().map(Method::signature);
     let (constructors, calls): (Vec<_>, Vec<_>) =
         methods.iter().partition(|method| method.is_constructor());
     let common = common_methods(&calls);
@@ -58,6 +59,8 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
 
             impl ::codelet::__private::Item for #object {
                 const FUNCTIONS: &'static [::codelet::__private::Function] = &[#(#entries),*];
+                const SIGNATURES: &'static [::codelet::__private::signature::Signature] =
+                    &[#(#signatures),*];
             }
 
             impl #object {

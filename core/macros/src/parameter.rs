@@ -71,9 +71,8 @@ pub fn fingerprint<'a>(name: &str, kinds: impl Iterator<Item = &'a Kind>) -> Tok
     for kind in kinds {
         let (mark, ty) = match kind {
             Kind::Value(ty) => {
-                let mut ty = ty.clone();
-                Widen.visit_type_mut(&mut ty);
-                layouts.extend(quote_spanned!(ty.span()=> .value::<#ty>()));
+                let layout = layout(ty);
+                layouts.extend(quote!(.value(#layout)));
                 ("value", None)
             }
             Kind::Read(ty) => ("read", Some(ty)),
@@ -89,6 +88,13 @@ pub fn fingerprint<'a>(name: &str, kinds: impl Iterator<Item = &'a Kind>) -> Tok
         ::codelet::__private::Fingerprint::of(::core::concat!(::core::module_path!(), #outline))
             #layouts.0
     }
+}
+
+/// An expression for a type's schema, and its hash.
+pub fn layout(ty: &Type) -> TokenStream {
+    let mut ty = ty.clone();
+    Widen.visit_type_mut(&mut ty);
+    quote_spanned!(ty.span()=> ::codelet::__private::Fingerprint::layout::<#ty>())
 }
 
 /// `usize` has no schema, but travels as a `u64` does.

@@ -210,12 +210,13 @@ pub fn fingerprint(name: &Ident, parameters: &[(Ident, Role)], output: &Output) 
     let kinds: Vec<_> = kinds.collect();
     let (parameters, mut result) =
         (parameter::fingerprint(&outline, kinds.iter()), output.value.clone());
+    let layout = parameter::layout(&result);
     Widen.visit_type_mut(&mut result);
     quote_spanned!(output.span=> {
         ::core::assert!(
             !::codelet::__private::Fingerprint::is_result::<#result>(),
             "a kernel's error would pass as a value: write its return type as `Result<…>`"
         );
-        ::codelet::__private::Fingerprint(#parameters).value::<#result>().0
+        ::codelet::__private::Fingerprint(#parameters).value(#layout).0
     })
 }

@@ -39,8 +39,10 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
             #twin
 
             impl #parameters #schemas::Schema for #name #arguments #bounds {
-                const SCHEMA: &'static #schemas::schema::NamedType =
-                    <__Layout #arguments as #schemas::Schema>::SCHEMA;
+                const SCHEMA: &'static #schemas::schema::NamedType = &#schemas::schema::NamedType {
+                    name: ::core::stringify!(#name),
+                    ty: <__Layout #arguments as #schemas::Schema>::SCHEMA.ty,
+                };
             }
         };
     })

@@ -52,6 +52,13 @@ pub trait Method: Operation<Arguments: Value> {
     /// What a far owner sends back.
     type Wire: Value;
 
+    /// The entry that a call goes to. Only the tool, which learns of methods at run time, has
+    /// arguments that say.
+    #[inline(always)]
+    fn function(_arguments: &Self::Arguments) -> &Function {
+        const { &Self::FUNCTION }
+    }
+
     /// Turns that into the output.
     fn receive(wire: Self::Wire) -> Result<Self::Output, CallError>;
 }

@@ -10,6 +10,8 @@ mod closures;
 #[allow(unsafe_code)]
 mod data;
 #[allow(unsafe_code)]
+mod encoded;
+#[allow(unsafe_code)]
 mod firing;
 mod names;
 mod order;

@@ -85,7 +85,7 @@ impl Route {
     ) {
         let mut locked = Locked { is_abandoned: true, is_urgent: true, ..Locked::default() };
         // Checked near as well, so that a program that works there works everywhere.
-        let call = match self.table.index_of(&M::FUNCTION).and_then(|_| self.admit()) {
+        let call = match self.table.index_of(M::function(&arguments)).and_then(|_| self.admit()) {
             Ok(()) => {
                 locked.errand.get_or_insert_default().creation = Some(proxy.clone());
                 self.pack::<M>(arguments, slices, &mut locked)
@@ -180,7 +180,8 @@ impl Route {
         }
         let encode =
             |index| Ok((index, encoding::encode(&arguments, extra, || self.directory.upgrade())?));
-        let (index, (body, handles)) = match self.table.index_of(&M::FUNCTION).and_then(encode) {
+        let index = self.table.index_of(M::function(&arguments));
+        let (index, (body, handles)) = match index.and_then(encode) {
             Ok(encoded) => encoded,
             Err(error) => return Err((error, arguments)),
         };
