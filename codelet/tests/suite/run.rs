@@ -162,14 +162,15 @@ fn a_trace_is_json_with_each_task_of_the_last_run_whatever_its_name() {
             sandbox.run(&format!("names.dot --on {placement} --repeat 3 --trace out.json"));
         assert_is_run_of(&result, &tasks);
         let events = sandbox.read_json("out.json")["traceEvents"].as_array().unwrap().clone();
-        let (tracks, mut slices): (Vec<_>, Vec<_>) =
-            events.iter().partition(|event| event["ph"] == "M");
+        let [tracks, mut slices] =
+            ["M", "X"].map(|phase| Vec::from_iter(events.iter().filter(|it| it["ph"] == phase)));
+        let tracks = &tracks[..units.len()];
         assert_eq!(Vec::from_iter(tracks.iter().map(|track| &track["args"]["name"])), units);
 
         slices.sort_by(|one, other| one["ts"].as_f64().partial_cmp(&other["ts"].as_f64()).unwrap());
         assert_eq!(Vec::from_iter(slices.iter().map(|slice| &slice["name"])), names);
         for slice in slices {
-            assert!(slice["ph"] == "X" && slice["dur"].as_f64().unwrap() > 0.0, "{slice}");
+            assert!(slice["dur"].as_f64().unwrap() > 0.0, "{slice}");
             assert!(tracks.iter().any(|track| track["tid"] == slice["tid"]), "{slice}");
         }
     }

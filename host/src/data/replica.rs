@@ -10,6 +10,7 @@ use codelet_core::job::{ALIGN, Place};
 use codelet_core::loan::Rows;
 
 use super::{HOST, Space, Traffic, Window};
+use crate::clock::Nanos;
 use crate::runtime::lock;
 
 /// The part of one window that is for jobs and replicas.
@@ -110,6 +111,8 @@ pub struct Transfer {
     pub target: Arc<Replica>,
     /// The rows that have been moved or, if there is only one, its bytes.
     moved: usize,
+    /// When its first step was, if that was traced.
+    start: Option<Nanos>,
 }
 
 // SAFETY: `new`'s caller vouches for the rows, whichever thread moves them.
@@ -129,7 +132,7 @@ impl Transfer {
         area: Area,
     ) -> Self {
         target.unfilled.fetch_add(1, Ordering::Relaxed);
-        Self { from, to: target.rows(area), source, target, moved: 0 }
+        Self { from, to: target.rows(area), source, target, moved: 0, start: None }
     }
 
     pub fn bytes(&self) -> usize {
@@ -138,6 +141,7 @@ impl Transfer {
 
     /// Moves some more, and returns whether it has ended.
     pub fn step(&mut self) -> bool {
+        self.start = self.start.or_else(|| self.target.lot.depot.traffic.tracer.now());
         let (whole, is_row) = (self.to.area(), self.to.count == 1);
         let (step, end) = if is_row {
             (Self::STEP, self.to.bytes)
@@ -158,7 +162,7 @@ impl Transfer {
                 &self.target.lot.depot,
                 self.source.take().map_or(HOST, |source| source.lot.depot.place),
             );
-            depot.traffic.count(from, depot.place, self.bytes());
+            depot.traffic.count_since(self.start, from, depot.place, self.bytes());
             // Release: pairs with `Replica::is_filled`.
             self.target.unfilled.fetch_sub(1, Ordering::Release);
         }

@@ -125,9 +125,11 @@ impl Residence {
 
     fn write_back(&self, Holding { replica, dirty, .. }: &mut Holding, area: Area) {
         for piece in dirty.iter().filter_map(|dirty| dirty.meet(area)) {
+            let depot = &replica.lot.depot;
+            let start = depot.traffic.tracer.now();
             // SAFETY: the host's bytes are out of date, so nothing uses them. The replica is filled.
             unsafe { replica.rows(piece).copy_to(self.host.part(piece)) };
-            replica.lot.depot.traffic.count(replica.lot.depot.place, HOST, piece.bytes() as usize);
+            depot.traffic.count_since(start, depot.place, HOST, piece.bytes() as usize);
         }
         cut_out(dirty, area);
     }

@@ -9,6 +9,7 @@ mod calls;
 mod closures;
 #[allow(unsafe_code)]
 mod data;
+mod dot;
 #[allow(unsafe_code)]
 mod encoded;
 #[allow(unsafe_code)]

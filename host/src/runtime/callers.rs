@@ -45,13 +45,13 @@ impl Callers {
         let before = runtime.read_meters(start);
         let prepared = schedule.prepare(runtime, tasks, trace.is_some(), false)?;
 
-        let run = Arc::new(Run::new(runtime.meters.len(), trace.is_some()));
+        let spans = trace.is_some().then(|| runtime.tracer().start(runtime.meters.len()));
+        let run = Arc::new(Run::new(runtime.meters.len(), spans));
         cancel.inspect(|cancel| cancel.enlist(runtime, &run));
         let outcome = with_deadline(runtime, &run, deadline, || {
             self.see_through(runtime, plane, tasks, prepared, &run)
         });
         cancel.inspect(|cancel| cancel.discharge(&run));
-        outcome?;
 
         let end = clock::now();
         let after = runtime.read_meters(end);
@@ -59,8 +59,9 @@ impl Callers {
         if let (Some(trace), Some(spans)) = (trace, &run.spans) {
             let units = runtime.meters.iter().map(|meter| meter.name.clone()).collect();
             let unlisted = runtime.meters.len() - report.units.len();
-            *trace = Trace { units, unlisted, start, spans: std::mem::take(&mut lock(spans)) };
+            *trace = runtime.tracer().stop(spans, (units, unlisted), start..end);
         }
+        outcome?;
         if let Some(error) = lock(&run.error).take() {
             return Err(error);
         }

@@ -20,6 +20,7 @@ use super::{Firing, Flight, Run, Runtime, Schedule, lock};
 use crate::Error;
 use crate::graph::Tasks;
 use crate::plan::{Grain, Plan};
+use crate::trace::Opened;
 
 /// Each subsystem's counters for one plan.
 pub type Counters = Vec<Vec<Counter>>;
@@ -245,7 +246,8 @@ impl Runtime {
             let own = parent.plan.terms.get(cluster as usize).map_or(0, |terms| terms.priority);
             (parent.depth.saturating_add(1), parent.priority.saturating_add(own))
         });
-        let tasks = holding.tasks;
+        let (tasks, waiter) =
+            (holding.tasks, caller.as_ref().map(|it| it.frame.cluster(it.cluster)));
         // SAFETY: the holding keeps them, and nothing has started.
         let (has_rules, has_kernels) =
             unsafe { (tasks.as_ref().has_rules(), tasks.as_ref().has_kernels) };
@@ -272,6 +274,11 @@ impl Runtime {
             contents,
             tasks,
         });
+        if let Some(spans) = &frame.run.spans {
+            let parent = parent.map(|(parent, cluster)| parent.cluster(cluster));
+            let (id, plan, at) = (frame.id, frame.plan.clone(), crate::clock::now());
+            spans.opened(Opened { id, plan, parent, caller: waiter, at });
+        }
 
         let is_watched =
             frame.plan.is_coarse() && (self.threads > 1 || self.has_arrays() && has_kernels);

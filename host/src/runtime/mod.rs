@@ -69,6 +69,7 @@ use crate::array::Kind;
 use crate::data::{HOST, Traffic};
 use crate::placement::{Placement, usable_cores};
 use crate::topology::Topology;
+use crate::trace::Tracer;
 use crate::{Communication, Error};
 
 /// What a universe's threads share.
@@ -178,7 +179,7 @@ impl Runtime {
                 .map(|array| Abilities { kind: array.kind.clone(), functions: OnceLock::new() })
                 .collect(),
             paces: Paces::new(image.functions.len(), arrays.len()),
-            traffic: Arc::new(Traffic::new(arrays.len())),
+            traffic: Arc::new(Traffic::new(arrays.iter().map(|array| array.name()))),
             steal_threshold: placement.steal_threshold,
             communication: placement.communication,
             proxy: Proxy::default(),
@@ -227,6 +228,10 @@ impl Runtime {
     /// Where any host thread stands.
     fn site(&self) -> Site {
         Site { image: self.image, unit: 0, units: 1, clock: crate::clock::now_as_duration }
+    }
+
+    pub fn tracer(&self) -> &Tracer {
+        &self.traffic.tracer
     }
 
     pub fn has_arrays(&self) -> bool {

@@ -9,13 +9,13 @@ use crossbeam_utils::CachePadded;
 use super::meter::Count;
 use super::{Runtime, Suspension, lock};
 use crate::Error;
-use crate::trace::Span;
+use crate::trace::Recorder;
 
 pub struct Run {
     has_failed: AtomicBool,
     pub(super) error: Mutex<Option<Error>>,
     is_over: AtomicBool,
-    pub(super) spans: Option<Mutex<Vec<Span>>>,
+    pub(super) spans: Option<Arc<Recorder>>,
     /// Each unit's.
     pub(super) tasks: Box<[CachePadded<Count>]>,
     /// Its tasks' waits that a failure ends. Many will be over.
@@ -24,10 +24,9 @@ pub struct Run {
 }
 
 impl Run {
-    pub(super) fn new(units: usize, is_traced: bool) -> Self {
+    pub(super) fn new(units: usize, spans: Option<Arc<Recorder>>) -> Self {
         let (has_failed, error, is_over, waits) = Default::default();
-        let (spans, tasks) =
-            (is_traced.then(Mutex::default), (0..units).map(|_| Default::default()).collect());
+        let tasks = (0..units).map(|_| Default::default()).collect();
         Self { has_failed, error, is_over, spans, tasks, waits, caller: thread::current() }
     }
 

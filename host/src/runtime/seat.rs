@@ -79,9 +79,9 @@ impl Seat {
         ticket.fail(&self.runtime, self.holder(unit).unit, cause);
     }
 
-    /// Notes that an array has run a ticket's task, from `start` until now.
-    pub fn count(&self, ticket: &Ticket, start: Nanos) {
-        ticket.count(self.holder(ticket.slot()), 1, Some(start));
+    /// Notes that an array has run a ticket's task, which was `sent` to it and took `spent`.
+    pub fn count(&self, ticket: &Ticket, sent: Nanos, spent: Nanos) {
+        ticket.count(self.holder(ticket.slot()), 1, Some((sent, spent)));
     }
 
     /// Keeps the result of a kernel that an array has run, and opens its subgraph.

@@ -5,6 +5,7 @@ use codelet_core::sleep::{Activity, Lookout};
 
 use super::{Appetite, Runtime, Seat, Ticket};
 use crate::data::HOST;
+use crate::trace::Event;
 
 impl Seat {
     /// The other subsystems that may have something to steal, nearest first.
@@ -48,6 +49,10 @@ impl Seat {
         drop((theirs, own));
         if stolen > 0 {
             self.tallies().steals.add(stolen as u64);
+            runtime.tracer().record(|at| {
+                let (from, to) = (victim.name.clone(), self.subsystem().name.clone());
+                Event::Steal { from, to, tasks: stolen as u64, at }
+            });
             self.victim = Some((index, runtime.meters[victim.units.start].tasks.get()));
         }
         self.mailed.extend(has_more.then_some(index));

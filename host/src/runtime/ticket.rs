@@ -11,11 +11,11 @@ use codelet_core::manager::{Dispatch, Reach};
 use codelet_objects::sys;
 
 use super::frame::{Caller, Contents, Frame, Standing};
-use super::{Ending, Firing, Opening, Run, Runtime, Stop, lock};
+use super::{Ending, Firing, Opening, Run, Runtime, Stop};
 use crate::Error;
 use crate::clock::{self, Nanos};
-use crate::graph::{Rules, Tasks};
-use crate::trace::Span;
+use crate::graph::{Body, Rules, Tasks};
+use crate::trace::{Recorder, Span};
 
 /// A cluster that a manager has given to a unit. Handing it back releases its dependants.
 pub struct Ticket {
@@ -129,7 +129,7 @@ impl Ticket {
         // Shorter tasks would spend more on this than they save.
         let looks_ahead =
             self.frame.has_kernels && plan.is_coarse() && self.frame.grain.nanos() > 500.0;
-        let start = run.spans.is_some().then(clock::now);
+        let start = run.spans.is_some().then(|| (clock::now(), Nanos::MAX));
         let ending = Stop::or_failure(sys::catch(|| {
             for (position, &task) in (first..).zip(order) {
                 if !cursor.advance(position, halt) {
@@ -155,27 +155,39 @@ impl Ticket {
         ending
     }
 
-    /// Notes that so many tasks have run. Any trace has the current one, as ending now.
+    /// Notes that so many tasks have run. Any trace has the current one, as ending now. It was
+    /// given out at the first of `start`, and has taken no longer than the second.
     #[inline(always)]
     pub(super) fn count(
         &self,
         Holder { runtime, unit, is_seated, .. }: Holder<'_>,
         tasks: u32,
-        start: Option<Nanos>,
+        start: Option<(Nanos, Nanos)>,
     ) {
         runtime.meters[unit].tasks.add(tasks.into(), is_seated);
         self.frame.run.tasks[unit].add(tasks.into(), is_seated);
         if let Some((spans, start)) = self.frame.run.spans.as_ref().zip(start).filter(|_| tasks > 0)
         {
-            self.trace(spans, unit, start);
+            self.trace(spans, unit, start, runtime);
         }
     }
 
     #[cold]
-    fn trace(&self, spans: &std::sync::Mutex<Vec<Span>>, unit: usize, start: Nanos) {
+    fn trace(
+        &self,
+        spans: &Recorder,
+        unit: usize,
+        (earliest, spent): (Nanos, Nanos),
+        runtime: &Runtime,
+    ) {
         let end = clock::now();
-        let span = Span { task: self.name(), unit, start, end };
-        lock(spans).push(span);
+        let kind = match self.tasks().record(self.task()).body {
+            Body::Kernel(call) => runtime.image.functions[call.function].name,
+            _ => "closure",
+        };
+        let (start, cluster) = (end.saturating_sub(spent), Some(self.frame.cluster(self.cluster)));
+        let start = start.max(earliest);
+        spans.ran(Span { task: self.name(), kind, unit, start, end, earliest, cluster });
     }
 
     /// Ends a kernel's task that ran on an array, and wrote down `steps`.

@@ -93,10 +93,7 @@ impl Service<'_> {
         self.set_depth();
         let Some(mut ticket) = ticket else { return self.seat.free(slot) };
         let (_, shelf) = self.link.as_mut().expect("jobs end with their link");
-        self.seat.count(
-            &ticket,
-            if is_alone { sent } else { sent.max(clock::now().saturating_sub(spent)) },
-        );
+        self.seat.count(&ticket, sent, spent);
         let outcome = match is_done {
             // SAFETY: the unit has answered, and this is the job's ticket.
             true => unsafe { cargo.commit(&ticket, shelf) },
