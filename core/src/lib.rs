@@ -11,6 +11,7 @@ pub mod call;
 pub mod context;
 pub mod counter;
 pub mod cursor;
+pub mod heartbeat;
 pub mod job;
 pub mod kernel;
 #[allow(unsafe_code)]

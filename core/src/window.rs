@@ -54,6 +54,7 @@ impl Layout {
         memory.publish(IDENTITY, 0);
         for source in self.endpoints() {
             memory.publish(self.presence(source).at, 0);
+            memory.publish(heartbeat_at(source), 0);
             for destination in self.endpoints() {
                 self.mailbox(source, destination).format(memory, 0);
             }
@@ -79,7 +80,7 @@ impl Layout {
 
     /// Where an endpoint shows whether it sleeps.
     pub fn presence(self, endpoint: Endpoint) -> Presence {
-        Presence { at: PRESENCES + usize::from(endpoint.0) * LINE }
+        Presence { at: presence_at(endpoint) }
     }
 
     /// The ring from one endpoint to another.
@@ -101,6 +102,15 @@ impl Layout {
     fn mailbox_at(self, index: usize) -> usize {
         PRESENCES + (self.units + 1) * LINE + index * Mailbox::words(SLOTS)
     }
+}
+
+const fn presence_at(endpoint: Endpoint) -> usize {
+    PRESENCES + endpoint.0 as usize * LINE
+}
+
+/// It shares a line with the presence, which has the same writer.
+pub(crate) const fn heartbeat_at(endpoint: Endpoint) -> usize {
+    presence_at(endpoint) + 1
 }
 
 /// What the firmware tells the host when it starts.

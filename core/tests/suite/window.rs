@@ -1,8 +1,11 @@
 //! The window's layout, and the bounds on what the other side says of it.
 
+use std::time::Duration;
+
+use codelet_core::heartbeat::{self, Heart};
 use codelet_core::kernel::{Fingerprint, Image};
 use codelet_core::memory::{LINE, Memory};
-use codelet_core::package::WORDS;
+use codelet_core::package::{Endpoint, WORDS};
 use codelet_core::window::{DEPTH, Identity, Layout, MAX_UNITS, VERSION};
 
 use crate::cached::on_many_machines;
@@ -74,4 +77,21 @@ fn a_wild_count_of_fingerprints_stops_at_the_windows_end() {
     Identity::publish(memory, Some(LAYOUT), &Image::EMPTY);
     memory.publish(LINE + 2, u32::MAX);
     assert_eq!(Identity::read(memory).unwrap().fingerprints(memory, LAYOUT).count(), 3);
+}
+
+#[test]
+fn beats_are_promised_only_when_asked_for_and_their_count_never_wraps_to_zero() {
+    on_many_machines(LAYOUT.jobs() + LINE, |_, [host, board]| {
+        let (heart, period) = (Heart::of(1), Duration::from_millis(250));
+        LAYOUT.format(host);
+        assert_eq!((heart.start(board), heart.beats(host)), (None, 0));
+        heartbeat::ask(host, period);
+        let presence = LAYOUT.presence(Endpoint::unit(1));
+        assert_eq!((heart.start(board), heart.beats(host)), (Some(period), 1));
+        assert_eq!(Heart::of(0).beats(host), 0);
+
+        board.publish(presence.at + 1, u32::MAX - 1);
+        let counts = [(); 3].map(|()| (heart.beat(board), heart.beats(host)).1);
+        assert_eq!(counts, [u32::MAX, 1, 2]);
+    });
 }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use codelet_core::heartbeat;
 use codelet_core::kernel::{Fingerprint, Function, Image, Service};
 use codelet_core::mailbox::{Bells, Doorbell, Port};
 use codelet_core::memory::LINE;
@@ -21,6 +22,9 @@ use crate::runtime::Bell;
 
 /// It takes about 50 ms on an idle machine.
 const BOOT_TIME: Duration = Duration::from_secs(20);
+
+/// How often a busy unit shows that it is alive.
+const BEAT: Duration = Duration::from_millis(250);
 
 pub type UnitBells = Arc<dyn Doorbell + Send + Sync>;
 pub type Launched = (Machine, Window, UnitBells);
@@ -86,6 +90,7 @@ impl<'a> Link<'a> {
         let format = |window: &Window| {
             charter.format(&**window, layout);
             layout.format(&**window);
+            heartbeat::ask(&**window, BEAT);
         };
         let (machine, window, bells) = match &kind.board {
             Some(board) => qemu::launch((kind, board), array.units, &program.elf, format)?,

@@ -10,9 +10,13 @@ use std::path::Path;
 use std::process::Command;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::{env, io, thread};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::{self, Thread};
+use std::time::Duration;
+use std::{env, io};
 
 use codelet_core::context::Site;
+use codelet_core::heartbeat::Heart;
 use codelet_core::job::ALIGN;
 use codelet_core::kernel::Image;
 use codelet_core::local::{CpuCopy, Local};
@@ -135,6 +139,7 @@ fn serve(
     // It serves until it is killed.
     let window: &Window = Box::leak(Box::new(window));
     let layout = Layout::read(&**window);
+    let period = layout.and_then(|_| Heart::of(unit).start(&**window));
     if unit == 0 {
         Identity::publish(&**window, layout, image);
         doorbells.ring(Endpoint::HOST);
@@ -166,7 +171,27 @@ fn serve(
             thread::yield_now()
         }
     };
-    // After a signal the loop looks round, and waits again.
-    let block = || _ = rustix::io::read(&doorbells.0[unit + 1], &mut [0; 8]);
+    let timer = period.map(|period| keep_beating(window, unit, period)).transpose()?;
+    let block = || {
+        IS_BLOCKED.store(true, Relaxed);
+        // After a signal the loop looks round, and waits again.
+        let _ = rustix::io::read(&doorbells.0[unit + 1], &mut [0; 8]);
+        IS_BLOCKED.store(false, Relaxed);
+        timer.iter().for_each(Thread::unpark);
+    };
     Guest::join(board, unit, image).serve(Box::leak(Box::new(server)), pause, block)
+}
+
+/// Whether this process's unit waits for its doorbell. Unparking orders the end of that.
+static IS_BLOCKED: AtomicBool = AtomicBool::new(false);
+
+/// Starts a thread that beats unless the unit is blocked, and must be unparked when that ends.
+fn keep_beating(window: &'static Window, unit: usize, period: Duration) -> io::Result<Thread> {
+    let beat = move || {
+        loop {
+            thread::sleep(period);
+            if IS_BLOCKED.load(Relaxed) { thread::park() } else { Heart::of(unit).beat(&**window) }
+        }
+    };
+    Ok(thread::Builder::new().name("heartbeat".into()).spawn(beat)?.thread().clone())
 }
