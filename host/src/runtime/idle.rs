@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use codelet_core::manager::lines::GLANCE;
 use codelet_core::sleep::Activity;
 
 use super::Seat;
@@ -79,7 +80,7 @@ impl Seat {
         self.watch.resume();
         let (alarm, mut was_rung) = (events.alarm().unwrap_or(Nanos::MAX), false);
         while !(self.has_own_work() || events.has_event()) {
-            let victim = if appetite == Appetite::Any { self.victims().next() } else { None };
+            let victim = if appetite == Appetite::Any { self.look_round(events) } else { None };
             if victim.is_some() && self.stands_by(events) {
                 continue;
             }
@@ -116,6 +117,14 @@ impl Seat {
         clock::now()
     }
 
+    /// The nearest victim, unless something of its own comes up during a long look.
+    fn look_round(&self, events: &impl Events) -> Option<usize> {
+        let is_free = || !(self.has_own_work() || events.has_event());
+        let glances = self.neighbours.chunks(GLANCE).enumerate();
+        let mut glances = glances.take_while(|&(glance, _)| glance == 0 || is_free());
+        glances.find_map(|(_, seats)| self.victims_among(seats).next())
+    }
+
     fn sleep(&mut self, appetite: Appetite, events: &impl Events, timeout: Option<Nanos>) {
         // An old frame keeps its plan's memory.
         self.frame = None;
@@ -133,7 +142,12 @@ impl Seat {
             &self.runtime.lines,
             if appetite == Appetite::Any { Activity::Idle } else { Activity::Waiting },
         );
-        lines.presence(self.index).sleep(lines.words(), asleep, has_work, block);
+        let sleep = || lines.presence(self.index).sleep(lines.words(), asleep, has_work, block);
+        if self.index < self.runtime.threads {
+            lines.count_asleep(sleep)
+        } else {
+            sleep()
+        };
         self.announce(Activity::Searching);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A [`Subsystem`] is a manager behind a lock. A [`Seat`] is the thread that serves one: it takes
 //! the manager's turns, and is given a [`Ticket`] for each cluster to run. Seats release each
-//! other's dependencies through a ring for each pair, so a counter is never shared.
+//! other's dependencies through rings, so a counter is never shared.
 
 mod callers;
 mod firing;
@@ -11,6 +11,7 @@ mod frame;
 mod frames;
 mod idle;
 mod limit;
+mod lines;
 mod meter;
 mod paces;
 mod placer;
@@ -37,9 +38,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use codelet_core::context::Site;
 use codelet_core::kernel::Image;
-use codelet_core::manager::{FrameId, Reach, ReleaseQueue};
-use codelet_core::memory::LINE;
-use codelet_core::sleep::Presence;
+use codelet_core::manager::{FrameId, Reach};
 use crossbeam_utils::CachePadded;
 use crossbeam_utils::sync::{Parker, Unparker};
 
@@ -49,6 +48,7 @@ pub use frame::Opening;
 use frames::Frames;
 pub use idle::{Appetite, Events};
 pub use limit::Limit;
+use lines::Lines;
 use meter::Meter;
 use paces::Paces;
 pub use paces::{FAST, SHORTEST};
@@ -262,46 +262,6 @@ impl Runtime {
     /// Where a subsystem's data is.
     fn place(&self, seat: usize) -> usize {
         seat.checked_sub(self.threads).map_or(HOST, |array| 1 + array)
-    }
-}
-
-/// The words that seats share: a presence for each, then a release queue for each pair.
-struct Lines {
-    words: Box<[AtomicU32]>,
-    /// The first word that starts a line.
-    start: usize,
-    seats: usize,
-    slots: u32,
-}
-
-impl Lines {
-    fn new(seats: usize) -> Self {
-        // The queues grow with the square of the seats, so they get shorter as those get many.
-        let slots = (16_384 / seats.next_power_of_two().pow(2)).clamp(8, 1024) as u32;
-        let count = LINE + seats * LINE + seats * seats * ReleaseQueue::words(slots);
-        let words: Box<[_]> = (0..count).map(|_| AtomicU32::new(0)).collect();
-        Self { start: words.as_ptr().align_offset(4 * LINE), words, seats, slots }
-    }
-
-    #[inline]
-    fn words(&self) -> &[AtomicU32] {
-        &self.words
-    }
-
-    #[inline]
-    fn presence(&self, seat: usize) -> Presence {
-        Presence { at: self.start + seat * LINE }
-    }
-
-    #[inline]
-    fn queue(&self, from: usize, to: usize) -> ReleaseQueue {
-        let offset = (to * self.seats + from) * ReleaseQueue::words(self.slots);
-        ReleaseQueue::new(self.start + self.seats * LINE + offset, self.slots)
-    }
-
-    #[inline]
-    fn inboxes(&self, to: usize) -> impl Iterator<Item = ReleaseQueue> {
-        (0..self.seats).filter(move |&from| from != to).map(move |from| self.queue(from, to))
     }
 }
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use codelet_core::manager::{ClusterId, UnitState};
-use codelet_core::ring::Sender;
 
 use super::frame::Frame;
+use super::lines::Outboxes;
 use super::meter::{Meter, Tallies};
 use super::replan::{NOT_STARTED, Watch};
 use super::subsystem::Subsystem;
@@ -18,8 +18,7 @@ pub struct Seat {
     pub runtime: Arc<Runtime>,
     /// Its subsystem's index.
     pub(super) index: usize,
-    /// A deferred release queue to each subsystem.
-    outboxes: Vec<Sender<2>>,
+    outboxes: Outboxes,
     /// The subsystems that have been given something since they were last woken.
     pub(super) mailed: Vec<usize>,
     /// The last ticket's frame, since counting references for each cluster would be contended.
@@ -34,11 +33,10 @@ pub struct Seat {
 
 impl Seat {
     pub(super) fn new(runtime: Arc<Runtime>, index: usize) -> Self {
-        let lines = &runtime.lines;
-        let outboxes =
-            (0..lines.seats).map(|to| lines.queue(index, to).sender(lines.words())).collect();
+        let seats = runtime.subsystems.len();
+        let outboxes = runtime.lines.outboxes(index, seats);
         let (mailed, frame, victim, watch, vigil) = Default::default();
-        let neighbours = runtime.topology.neighbours(index, lines.seats);
+        let neighbours = runtime.topology.neighbours(index, seats);
         Self { runtime, index, outboxes, mailed, frame, victim, watch, vigil, neighbours }
     }
 
@@ -172,7 +170,7 @@ impl Seat {
             if home == self.index {
                 continue;
             }
-            while !frame.cluster(next).release(&self.outboxes[home], words) {
+            while !self.runtime.lines.release(&self.outboxes, home, frame.cluster(next)) {
                 // Its seat is busy, so make room for it.
                 self.runtime.subsystems[home].turn().collect(words);
             }

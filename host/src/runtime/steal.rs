@@ -10,7 +10,11 @@ use crate::trace::Event;
 impl Seat {
     /// The other subsystems that may have something to steal, nearest first.
     pub(super) fn victims(&self) -> impl Iterator<Item = usize> {
-        let others = self.neighbours.iter().map(|&seat| usize::from(seat));
+        self.victims_among(&self.neighbours)
+    }
+
+    pub(super) fn victims_among(&self, seats: &[u16]) -> impl Iterator<Item = usize> {
+        let others = seats.iter().map(|&seat| usize::from(seat));
         others.filter(|&seat| self.runtime.has_work(seat, self.subsystem().kind))
     }
 

@@ -96,7 +96,8 @@ impl Runtime {
     fn recruit(&self, lookout: &Lookout<'_, [AtomicU32]>, has_work: impl Fn() -> bool) {
         let sight = |seat| (seat, lookout.sight(self.lines.presence(seat)));
         let mut sleeper = None;
-        for (seat, seen) in (0..self.threads).map(sight) {
+        let threads = if self.lines.has_sleeper(lookout) { self.threads } else { 0 };
+        for (seat, seen) in (0..threads).map(sight) {
             let is_waking = |sleep| self.subsystems[seat].rung.load(Ordering::Relaxed) == sleep;
             if seen.activity() == Activity::Searching || seen.sleep().is_some_and(is_waking) {
                 // One that only stands by does not stand in for one that has a core.
@@ -133,6 +134,6 @@ impl Runtime {
 
     #[inline]
     pub(super) fn has_mail(&self, seat: usize) -> bool {
-        self.lines.inboxes(seat).any(|inbox| inbox.has_message(self.lines.words()))
+        self.lines.has_mail(self.lines.words(), seat)
     }
 }

@@ -134,3 +134,26 @@ fn the_longest_path_goes_first() {
     graph.run().unwrap();
     assert_eq!(*order.lock().unwrap(), [1, 6, 5, 3]);
 }
+
+#[test]
+fn many_threads_share_release_queues_and_lose_nothing() {
+    const THREADS: u64 = 20;
+    const LEAVES: u64 = 500;
+    let (universe, meeting) = (start(&format!("threads:{THREADS}")), Meeting::of(THREADS as _));
+    let (roots, leaves) = (AtomicU64::new(0), AtomicU64::new(0));
+    let mut graph = universe.graph();
+    // Every thread has one of these, and they all release every leaf at once.
+    let root = || {
+        meeting.attend();
+        roots.fetch_add(1, SeqCst);
+    };
+    let firsts = Vec::from_iter((0..THREADS).map(|_| graph.add(root)));
+    for _ in 0..LEAVES {
+        let leaf = graph.add(|| _ = leaves.fetch_add(roots.load(SeqCst), SeqCst));
+        firsts.iter().for_each(|&first| graph.edge(first, leaf));
+    }
+    plan_exactly(&mut graph, firsts[0]);
+    let report = graph.run().unwrap();
+    assert_eq!(leaves.load(SeqCst), LEAVES * THREADS);
+    assert!(report.subsystems.iter().all(|manager| manager.releases > 0));
+}
