@@ -50,7 +50,7 @@ pub struct Reply {
 }
 
 /// A call to a kernel, whose arguments lie in the window.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Invocation {
     /// An index into the destination's function table.
     pub function: u32,

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use codelet_core::heartbeat;
+use codelet_core::job::Job;
 use codelet_core::kernel::{Fingerprint, Function, Image, Service};
 use codelet_core::mailbox::{Bells, Doorbell, Port};
 use codelet_core::memory::LINE;
-use codelet_core::package::Endpoint;
+use codelet_core::package::{Body, Endpoint, Invocation, Package, Reply};
 use codelet_core::window::{Identity, Layout, VERSION};
 use codelet_objects::link::{self, Charter};
 use defmt_decoder::{DecodeError, StreamDecoder};
@@ -25,6 +26,12 @@ const BOOT_TIME: Duration = Duration::from_secs(20);
 
 /// How often a busy unit shows that it is alive.
 const BEAT: Duration = Duration::from_millis(250);
+
+/// The most that is kept of a unit's message.
+pub const MAX_MESSAGE: usize = 16 << 10;
+
+/// The packages that are read between looks at the clock, while the units boot.
+const MOST_AT_ONCE: usize = 64;
 
 pub type UnitBells = Arc<dyn Doorbell + Send + Sync>;
 pub type Launched = (Machine, Window, UnitBells);
@@ -105,17 +112,23 @@ impl<'a> Link<'a> {
         let (functions, has_ended) = Default::default();
         let mut link =
             Self { machine, port, switchboard, functions, logs: logs.collect(), has_ended };
-        let identity = link.await_identity().map_err(|cause| kind.error(cause))?;
+        let identity = link.await_boot(|link| Ok(Identity::read(&*link.port.memory)));
+        let identity = identity.map_err(|cause| kind.error(cause))?;
         link.functions =
             link.match_functions(identity, image).map_err(|cause| kind.error(cause))?;
+        link.rehearse(array).map_err(|cause| kind.error(cause))?;
         Ok(link)
     }
 
-    fn await_identity(&mut self) -> Result<Identity, String> {
+    /// Waits until `look` finds something, for as long as a boot may take.
+    fn await_boot<T>(
+        &mut self,
+        mut look: impl FnMut(&mut Self) -> Result<Option<T>, String>,
+    ) -> Result<T, String> {
         let deadline = Instant::now() + BOOT_TIME;
         loop {
-            if let Some(identity) = Identity::read(&*self.port.memory) {
-                return Ok(identity);
+            if let Some(found) = look(self)? {
+                return Ok(found);
             }
             if self.has_ended() {
                 return Err(self.machine.epitaph());
@@ -123,8 +136,46 @@ impl<'a> Link<'a> {
             let Some(left) = deadline.checked_duration_since(Instant::now()) else {
                 return Err(format!("the image said nothing for {BOOT_TIME:?}: is it codelet's?"));
             };
-            self.wait(None, Some(left));
+            self.port.sleep(|| false, || self.wait(None, Some(left)));
         }
+    }
+
+    /// Has each unit refuse a job for no kernel. Then it has booted, and an emulator has translated
+    /// the way to a kernel and back, which would otherwise hold up the first run.
+    fn rehearse(&mut self, array: &Array) -> Result<(), String> {
+        let names: Vec<_> = array.unit_names().collect();
+        for unit in 0..names.len() {
+            // One at a time, since the least memory for buffers has room for few.
+            let job = Job { at: self.port.layout.jobs() };
+            job.open(&*self.port.memory);
+            let call = Invocation { function: u32::MAX, job: job.at as u32, ..Default::default() };
+            let (source, destination) = (Endpoint::HOST, Endpoint::unit(unit));
+            let (reply, body) = (Reply { to: source, slot: 0 }, Body::Call(call));
+            if !self.port.send(&Package { source, destination, generation: 0, reply, body }) {
+                return Err("a unit's mailbox is full before its first call".into());
+            }
+            let mut words = vec![Vec::new(); names.len()];
+            self.await_boot(|link| {
+                for _ in 0..MOST_AT_ONCE {
+                    let package = link.port.receive().map_err(|cause| cause.to_string())?;
+                    let Some(Package { source, body, .. }) = package else { break };
+                    let source = source.as_unit().ok_or("a unit sent a stray package")?;
+                    let said = &mut words[source];
+                    match body {
+                        Body::Failed if source == unit => return Ok(Some(())),
+                        Body::Log(bytes) => link.print_log(source, &names[source], &bytes),
+                        Body::Text(text) => said.extend(text.iter().take(MAX_MESSAGE - said.len())),
+                        Body::Halted => {
+                            let cause = String::from_utf8_lossy(said);
+                            return Err(format!("{} {cause}", names[source]));
+                        }
+                        _ => {}
+                    }
+                }
+                Ok(None)
+            })?;
+        }
+        Ok(())
     }
 
     fn match_functions(

@@ -9,6 +9,7 @@ use crossbeam_utils::CachePadded;
 use super::meter::Count;
 use super::{Runtime, Suspension, lock};
 use crate::Error;
+use crate::clock::{self, Nanos};
 use crate::trace::Recorder;
 
 pub struct Run {
@@ -21,13 +22,28 @@ pub struct Run {
     /// Its tasks' waits that a failure ends. Many will be over.
     waits: Mutex<Vec<Weak<Suspension>>>,
     caller: Thread,
+    start: Nanos,
 }
 
 impl Run {
     pub(super) fn new(units: usize, spans: Option<Arc<Recorder>>) -> Self {
         let (has_failed, error, is_over, waits) = Default::default();
         let tasks = (0..units).map(|_| Default::default()).collect();
-        Self { has_failed, error, is_over, spans, tasks, waits, caller: thread::current() }
+        Self {
+            has_failed,
+            error,
+            is_over,
+            spans,
+            tasks,
+            waits,
+            caller: thread::current(),
+            start: clock::now(),
+        }
+    }
+
+    /// How long it has been going.
+    pub fn age(&self, now: Nanos) -> Nanos {
+        now.saturating_sub(self.start)
     }
 
     #[inline]

@@ -8,16 +8,18 @@ use codelet_core::job::Stage;
 use codelet_core::manager::Reach;
 use codelet_core::window::DEPTH;
 
-use super::Service;
+use super::{Job, Service};
 use crate::clock::{self, Nanos};
 use crate::runtime::{Appetite, FAST, SHORTEST, Ticket};
 
 /// How long a job waits behind another before an idle unit gets it, and the least time between looks.
 const PATIENCE: Nanos = 300_000;
-/// How long a started job is left alone. An emulator takes about half of this over new code.
+/// The longest that a quick job is left alone. An emulator takes about half of this over new code.
 const GRACE: Nanos = 2_000_000;
-/// The same for its first jobs, where all the runtime's own code is new too.
-const COLD_GRACE: Nanos = 10_000_000;
+/// Before that, a job may keep an idle thread waiting for one part in so many of its run so far.
+const WAIT_SHARE: u64 = 4;
+/// How long threads may wait in all for an array's first jobs, before it is thought slow.
+const EXCUSES: Nanos = 10_000_000;
 /// How long an array steals nothing after it has refused a task.
 const PAUSE: Nanos = 1_000_000;
 /// Tasks up to this long are queued deeply, so that a unit never waits for the service thread.
@@ -38,12 +40,20 @@ pub struct Policy {
     trials: Nanos,
     /// After a thread has had to wait for it, it takes nothing that it is slow at until then.
     disgrace_end: Nanos,
+    /// How long threads have waited for jobs that were recalled, while it was cold or since it last
+    /// ended one.
+    excused: Nanos,
     /// When it next looks for the tasks of failed runs.
     next_pass: Nanos,
     /// Whether any kernel's pace has been learnt.
     is_warm: bool,
     pub is_brief: bool,
     depth: usize,
+}
+
+/// How long an idle thread waits for a board's job, which it could do in `on_thread`.
+fn grace(age_of_run: Nanos, on_thread: Nanos) -> Nanos {
+    (age_of_run / WAIT_SHARE).clamp(PATIENCE, GRACE).max(on_thread.saturating_mul(3))
 }
 
 impl Service<'_> {
@@ -67,6 +77,14 @@ impl Service<'_> {
     fn would_help(&self, ticket: &Ticket, function: usize, now: Nanos, stood: f32) -> bool {
         let (runtime, array, (tasks, task)) =
             (&*self.seat.runtime, self.seat.array(), (ticket.tasks(), ticket.task()));
+        // A unit that is still at a recalled job would only keep another waiting. While the array
+        // is cold, so would the rest.
+        let is_busy_in_vain = |job: &Job| job.ticket.is_none();
+        if self.jobs_of(self.unit_of(ticket.slot())).any(is_busy_in_vain)
+            || !self.policy.is_warm && self.jobs.iter().flatten().any(is_busy_in_vain)
+        {
+            return false;
+        }
         let (in_hand, spare_cores) = (self.jobs.iter().flatten().count(), runtime.spare_cores());
         let (on_thread, estimate) = (runtime.paces.on_thread(function), tasks.estimate_of(task));
         let (here, slowness) = (
@@ -116,6 +134,7 @@ impl Service<'_> {
         paces.record_array(array, function, spent, away.map(|away| away.saturating_sub(spent)));
         self.policy.is_warm |= paces.on_array(array, function, clock::now()).is_some();
         (self.policy.is_brief, self.policy.pause_end) = (spent < BRIEF, 0);
+        self.policy.excused *= u64::from(!self.policy.is_warm);
     }
 
     /// Sets how many jobs each unit may have. A procedure can last any time.
@@ -225,10 +244,8 @@ impl Service<'_> {
             .on_thread(job.function)
             .into_iter()
             .chain(ticket.tasks().estimate_of(ticket.task()));
-        let grace =
-            if self.policy.is_warm || runtime.spare_cores() == 0 { GRACE } else { COLD_GRACE };
-        let is_overdue =
-            can_restart && waited > grace.max((3.0 * on_thread.fold(0.0, f32::max)) as Nanos);
+        let on_thread = on_thread.fold(0.0, f32::max) as Nanos;
+        let is_overdue = can_restart && waited > grace(ticket.run().age(now), on_thread);
         let thread = suits_threads.then(|| runtime.idle_thread()).flatten();
         let (latest, to) = match thread {
             Some(_) if is_overdue => (ticket.latest_recall(), thread),
@@ -243,7 +260,11 @@ impl Service<'_> {
             self.jobs[slot].as_mut()?.is_kept |= is_overdue && thread.is_some();
             return again;
         }
-        if latest == Stage::Started {
+        // A short run takes its jobs back before a cold array can show what it is worth.
+        let is_excused = waited < GRACE || !self.policy.is_warm && runtime.spare_cores() > 0;
+        if latest == Stage::Started && is_excused && self.policy.excused + waited < EXCUSES {
+            self.policy.excused += waited;
+        } else if latest == Stage::Started {
             runtime.paces.record_slowness(self.seat.array(), job.function, waited as f32);
             self.policy.disgrace_end = now + TRIAL_SHARE * waited;
         }
@@ -251,5 +272,17 @@ impl Service<'_> {
         self.seat.tallies().recalls.add(1);
         self.seat.hand_back(ticket, to);
         None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::grace;
+
+    #[test]
+    fn a_thread_waits_for_a_board_in_proportion_to_the_run_and_the_task() {
+        let micros = |age: u64, task: u64| grace(1000 * age, 1000 * task) / 1000;
+        assert_eq!([0, 1000, 4000, 1_000_000].map(|age| micros(age, 10)), [300, 300, 1000, 2000]);
+        assert_eq!([200, 5000].map(|task| micros(1000, task)), [600, 15_000]);
     }
 }
