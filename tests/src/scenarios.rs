@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 use std::{env, io, mem};
 
-use codelet::{Error, Plane, Universe};
+use codelet::{Error, Placement, Plane, Universe};
 use codelet_tests::IMAGE;
 use codelet_tests::data::increment;
 use codelet_tests::faults::{chatter, hang};
@@ -19,6 +19,7 @@ pub fn main() -> ExitCode {
     let scenario = match scenario.as_str() {
         "count" => count,
         "log" => log,
+        "list-planes" => list_planes,
         "outlive-a-hang" => outlive_a_hang,
         "leave-calls" => leave_calls,
         "give-up" => give_up,
@@ -29,7 +30,9 @@ pub fn main() -> ExitCode {
         _ => panic!("there is no scenario `{scenario}`"),
     };
     codelet::cli::main(|| {
-        scenario(&Universe::start(&IMAGE, placement.parse()?)?)?;
+        let placement =
+            if placement == "default" { Placement::default() } else { placement.parse()? };
+        scenario(&Universe::start(&IMAGE, placement)?)?;
         eprintln!("stopped");
         // So that a test can look at what is left.
         await_line();
@@ -54,6 +57,11 @@ fn count(universe: &Universe) -> Result<(), Error> {
             return Ok(());
         }
     }
+}
+
+fn list_planes(universe: &Universe) -> Result<(), Error> {
+    eprintln!("{:?}", Vec::from_iter(universe.planes()));
+    Ok(())
 }
 
 fn log(universe: &Universe) -> Result<(), Error> {

@@ -186,3 +186,31 @@ fn a_million_tasks_run_in_under_100_megabytes() {
         assert!(peak < 100_000_000, "{name} took {peak} bytes");
     }
 }
+
+#[test]
+fn the_default_placement_keeps_within_a_cgroups_quota() {
+    let cores = rustix::thread::sched_getaffinity(None).unwrap().count() as usize;
+    assert!(cores > 1, "a quota shows only where there are more cores than it allows");
+    let hierarchies = [
+        ("0::/job", "mkdir job; touch cgroup.controllers job/cgroup.controllers", "job/cpu.max"),
+        (
+            "1:cpu:/job",
+            "mkdir -p cpu/job; echo 100000 >cpu/job/cpu.cfs_period_us",
+            "cpu/job/cpu.cfs_quota_us",
+        ),
+    ];
+    for (membership, make, file) in hierarchies {
+        for quota in [1, cores] {
+            // In a mount namespace of its own, the scenario sees a cgroup that is only files.
+            let period = if file.ends_with("max") { " 100000" } else { "" };
+            let setup = format!(
+                "exec unshare --map-root-user --mount sh -ec 'mount -t tmpfs none /sys/fs/cgroup; \
+                 cd /sys/fs/cgroup; {make}; echo {quota}00000{period} >{file}; echo {membership} >own; \
+                 mount --bind own /proc/$$/cgroup; exec \"$@\"' sh \"$@\""
+            );
+            let planes = Vec::from_iter((0..quota).map(|thread| format!("threads/{thread}")));
+            Scenario::start_after(&setup, "list-planes", "default")
+                .expect(&format!("[{}]", planes.join(", ")));
+        }
+    }
+}
