@@ -293,21 +293,30 @@ impl Ticket {
     /// Takes the permits that its task needs. If it cannot, it is to be handed in.
     pub(super) fn take_permits(&mut self, holder: Holder<'_>) -> bool {
         let Some(Rules { limits, held, .. }) = self.rules() else { return true };
+        let mut enclosing = Vec::new();
+        for (caller, _) in self.callers().take_while(|_| !limits.is_empty()) {
+            // SAFETY: as in `name`.
+            let rules = unsafe { caller.frame.tasks() }
+                .rules_of(caller.frame.plan.tasks_of(caller.cluster)[0]);
+            let task = (Arc::as_ptr(&caller.frame).addr(), caller.cluster);
+            enclosing.extend(
+                rules.iter().flat_map(|rules| &rules.limits).map(|limit| (task, limit.clone())),
+            );
+        }
         let stop = limits[held.load(Ordering::Relaxed)..].iter().find_map(|limit| {
-            let holds_it = |(caller, _): (Arc<Caller>, bool)| {
-                // SAFETY: as in `name`.
-                let rules = unsafe { caller.frame.tasks() }
-                    .rules_of(caller.frame.plan.tasks_of(caller.cluster)[0]);
-                rules.is_some_and(|rules| {
-                    rules.limits.iter().any(|other| other.order() == limit.order())
-                })
-            };
-            if self.callers().any(holds_it) {
-                return Some(Stop::Failed(
-                    "a task that encloses it has the same limit, so it could wait for ever".into(),
-                ));
+            let failure = |cause: &str| Some(Stop::Failed(cause.into()));
+            if enclosing.iter().any(|(_, other)| other.order() == limit.order()) {
+                return failure(
+                    "a task that encloses it has the same limit, so it could wait for ever",
+                );
             }
-            limit.take().map(|()| held.fetch_add(1, Ordering::Relaxed)).err().map(Stop::Suspended)
+            let wait = limit.take().map(|()| held.fetch_add(1, Ordering::Relaxed)).err()?;
+            if limit.closes_a_knot(&wait, &enclosing) && wait.end() {
+                return failure(
+                    "it would wait for ever, since limits are nested in opposite orders",
+                );
+            }
+            Some(Stop::Suspended(wait))
         });
         let Some(stop) = stop else { return true };
         // It takes all or none, since a subgraph whose task holds another may need these.
