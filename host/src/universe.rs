@@ -41,6 +41,7 @@ impl Universe {
         let has_processes = placement.arrays.iter().any(|array| !array.is_one_system());
         let has_shared_barrier = has_processes && sys::register_shared_barrier();
         sys::warn_through(log::warn);
+        sys::note_where_panics_are();
         let (runtime, caller, Seats { planes, arrays }) = Runtime::new(image, &placement)?;
         let mut threads =
             Threads { runtime: runtime.clone(), planes: Vec::new(), services: Vec::new() };

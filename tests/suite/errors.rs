@@ -6,7 +6,7 @@ use codelet_tests::data::{exchange, gather, increment, unpack};
 use codelet_tests::faults::refuse;
 use codelet_tests::units::unlisted;
 
-use crate::support::{assert_usable, failure, start, try_start};
+use crate::support::{assert_usable, failure, start, try_start, unplaced};
 
 /// Builds a graph that must be refused each time, before any task starts. Returns the message.
 #[track_caller]
@@ -164,7 +164,7 @@ fn a_failure_names_its_task_unit_and_cause() {
     let mut graph = universe.graph();
     let task = graph.add(|| std::panic::panic_any(7));
     let error = graph.run().unwrap_err();
-    assert_eq!(error.to_string(), "task 0 failed on threads/0: panicked");
+    assert_eq!(unplaced(&error), "task 0 failed on threads/0: panicked");
     assert!(!error.is_bad_input());
 
     graph.name_with(|_| panic!("a broken namer"));

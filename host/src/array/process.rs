@@ -151,6 +151,7 @@ fn serve(
         return Err(io::Error::other("`membarrier` was refused"));
     }
     sys::warn_through(log::warn);
+    sys::note_where_panics_are();
 
     let board = Switchboard::new(charter, Bells::new(window.clone(), layout, doorbells.clone()));
     let port = Port::open(&**window, layout, Endpoint::unit(unit), doorbells.clone());

@@ -19,12 +19,10 @@ fn an_error_fails_the_run_and_skips_dependants(universe: &Universe) {
 
 fn a_panic_fails_the_run_and_skips_dependants(universe: &Universe) {
     let cause = fail_and_recover(universe, "explode", |graph, gate| graph.add(explode::task(gate)));
-    // A board also says where, which the panic hook does on the host.
     let (place, message) = cause.split_once(": ").unwrap();
-    assert!(
-        place == "panicked" || place.starts_with("panicked at tests/src/faults.rs:"),
-        "{place}"
-    );
+    let mut lines = include_str!("../../src/faults.rs").lines();
+    let line = 1 + lines.position(|line| line.contains("assert!(gate[0] == 0")).unwrap();
+    assert_eq!(place, format!("panicked at tests/src/faults.rs:{line}:5"));
     assert_eq!(message, EXCUSE);
 }
 

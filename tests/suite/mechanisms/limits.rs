@@ -6,7 +6,7 @@ use std::thread;
 use codelet::{Graph, Limit};
 use codelet_tests::objects::Counter;
 
-use crate::support::{Meeting, assert_usable, failure, start, tasks_run, wait_until};
+use crate::support::{Meeting, assert_usable, failure, start, tasks_run, unplaced, wait_until};
 
 /// Fails whoever is one too many.
 struct Room {
@@ -135,7 +135,7 @@ fn permits_come_back_however_their_holders_fail() {
             let task = build(&mut graph, &limit);
             graph.limit(task, &limit);
         }
-        assert_eq!(failure(graph.run()).2, expected);
+        assert_eq!(unplaced(failure(graph.run()).2), expected);
 
         let mut graph = universe.graph();
         let both = graph.instances(2, |_| || meeting.attend());
@@ -182,5 +182,35 @@ fn a_task_that_waits_for_one_permit_keeps_no_other_from_a_subgraph() {
         let both = graph.add(|| ());
         limits.iter().for_each(|limit| graph.limit(both, limit));
         assert_eq!(graph.run_for(crate::support::PATIENCE).unwrap().units[0].tasks, 3);
+    }
+}
+
+#[test]
+fn limits_that_are_nested_in_a_circle_fail_the_run_only_if_no_permit_is_left() {
+    let universe = start("threads:3");
+    for (count, permits) in [(2, 1), (3, 1), (2, 2), (3, 2)] {
+        let (limits, meeting) =
+            (Vec::from_iter((0..count).map(|_| Limit::new(permits))), &Meeting::of(count));
+        let mut graph = universe.graph();
+        for (index, outer) in limits.iter().enumerate() {
+            let inner = &limits[(index + 1) % count];
+            let procedure = graph.procedure(move |subgraph| {
+                meeting.attend();
+                let tasks = subgraph.instances(50, |_| || ());
+                subgraph.limit(tasks, inner);
+            });
+            graph.limit(procedure, outer);
+        }
+        match permits {
+            1 => assert_eq!(
+                failure(graph.run()).2,
+                "it would wait for ever, since limits are nested in opposite orders"
+            ),
+            _ => assert_eq!(tasks_run(&graph.run().unwrap()), 51 * count as u64),
+        }
+        let mut later = universe.graph();
+        let task = later.add(|| ());
+        limits.iter().for_each(|limit| later.limit(task, limit));
+        later.run().unwrap();
     }
 }

@@ -7,7 +7,9 @@ use std::time::Duration;
 use codelet::{CallError, Pending, Plane};
 use codelet_tests::objects::{Counter, Probe, Unsendable};
 
-use crate::support::{Barrier, Reports, allocations, start, start_with_two_slots, wait_until};
+use crate::support::{
+    Barrier, Reports, allocations, start, start_with_two_slots, unplaced, wait_until,
+};
 
 #[test]
 fn a_value_is_moved_to_its_owner_and_back() {
@@ -130,7 +132,7 @@ fn threads_that_interrupt_a_routes_favourite_lose_no_call() {
 fn a_panic_in_a_closure_or_a_continuation_fails_only_its_own_result() {
     let universe = start("threads:1");
     let plane = universe.context("threads/0").unwrap();
-    let message = |call: Pending<()>| call.wait().unwrap_err().to_string();
+    let message = |call: Pending<()>| unplaced(call.wait().unwrap_err());
     assert_eq!(message(plane.run(|| panic!("no"))), "`a closure` on threads/0 panicked: no");
     assert_eq!(
         message(plane.run(|| ()).map(|()| panic!("no"))),

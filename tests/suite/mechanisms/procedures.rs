@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use codelet::Graph;
 use codelet_tests::data::increment;
 
-use crate::support::{assert_usable, failure, start, tasks_run};
+use crate::support::{assert_usable, failure, start, tasks_run, unplaced};
 
 const PLACEMENTS: [&str; 4] = ["threads:1", "threads:2", "threads:8", "threads:1,qemu-riscv64:2"];
 
@@ -133,7 +133,7 @@ fn a_failure_in_a_procedure_fails_the_run_and_skips_its_dependants() {
             graph.edge(outer, dependant);
             graph.name(outer, "outer");
             let (task, _, cause) = failure(graph.run());
-            assert_eq!([task, cause], [expected_task, expected_cause]);
+            assert_eq!([task, unplaced(cause)], [expected_task, expected_cause]);
             assert_eq!(graph.get(count), [0]);
         }
         assert_usable(&universe);

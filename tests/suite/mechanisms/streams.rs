@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 
-use crate::support::{Meeting, failure, start, wait_until};
+use crate::support::{Meeting, failure, start, unplaced, wait_until};
 
 #[test]
 fn parallel_stages_overlap_and_each_serial_stage_keeps_the_items_order() {
@@ -91,7 +91,7 @@ fn a_stream_fails_only_once_its_frames_have_ended_and_then_goes_on() {
             }
             Ok(())
         });
-        assert_eq!(failure(graph.run()).2, expected);
+        assert_eq!(unplaced(failure(graph.run()).2), expected);
         assert_eq!((&graph.get(seen)[..], Arc::strong_count(frames)), (&[0][..], 1), "{mishap}");
         graph.run().unwrap();
         assert_eq!(*graph.get(seen), [0, 2, 3, 4], "{mishap}");

@@ -7,7 +7,9 @@ use codelet::{Access, Buffer, Cell, Error, Graph, with};
 use codelet_tests::data::increment;
 use codelet_tests::procedures::plus;
 
-use crate::support::{Meeting, allocations, failure, plan_exactly, start, tasks_run, wait_until};
+use crate::support::{
+    Meeting, allocations, failure, plan_exactly, start, tasks_run, unplaced, wait_until,
+};
 
 fn append(graph: &mut Graph<'_>, log: Cell<String>, letter: char) {
     graph.add_with(log.write(), move |log| log.push(letter));
@@ -91,7 +93,7 @@ fn a_loop_that_has_failed_starts_again_from_its_first_round() {
     assert_eq!((tasks_run(&graph.run().unwrap()), *graph.get(count)), (6, 8));
 
     graph.repeat_while(count.read(), |count| panic!("at {count}"), universe.graph());
-    assert_eq!(failure(graph.run()).2, "panicked: at 13");
+    assert_eq!(unplaced(failure(graph.run()).2), "panicked: at 13");
 }
 
 #[test]
@@ -148,7 +150,7 @@ fn a_graph_that_names_anothers_data_runs_only_within_that_one() {
 
     let mut graph = universe.graph();
     graph.compose(other.graph());
-    assert_eq!(failure(graph.run()).2, "panicked: the graph is another universe's");
+    assert_eq!(unplaced(failure(graph.run()).2), "panicked: the graph is another universe's");
 }
 
 #[test]

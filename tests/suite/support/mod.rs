@@ -130,3 +130,14 @@ pub fn assert_usable(universe: &Universe) {
     assert_eq!(tasks_run(&graph.run().unwrap()), 80);
     assert!(counts.iter().all(|count| graph.get(count) == [2]));
 }
+
+/// A message without the place of the panic in it, which it must have if it tells of one.
+#[track_caller]
+pub fn unplaced(message: impl ToString) -> String {
+    let message = message.to_string();
+    let Some((before, rest)) = message.split_once("panicked") else { return message };
+    let (place, after) = rest.split_at(rest.find(": ").unwrap_or(rest.len()));
+    let line = place.strip_prefix(" at ").and_then(|place| place.split_once(".rs:"));
+    assert!(line.is_some(), "no source line in {message:?}");
+    format!("{before}panicked{after}")
+}

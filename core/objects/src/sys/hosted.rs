@@ -116,7 +116,29 @@ pub(crate) fn let_calls_gather(depth: u32) {
     }
 }
 
-/// Runs users' code, and turns a panic into words such as "panicked: it broke".
+std::thread_local! {
+    /// The message and the place of this thread's last panic.
+    static LAST_PANIC: Cell<Option<(Option<String>, String)>> = const { Cell::new(None) };
+}
+
+/// Has [`catch`] say where a panic was, which only a panic hook can see. The hook that is there
+/// still runs.
+pub fn note_where_panics_are() {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    if std::thread::panicking() {
+        return;
+    }
+    ONCE.call_once(|| {
+        let hook = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            let note = |place| (panic.payload_as_str().map(String::from), format!(" at {place}"));
+            _ = LAST_PANIC.try_with(|last| last.set(panic.location().map(note)));
+            hook(panic);
+        }));
+    });
+}
+
+/// Runs users' code, and turns a panic into words such as "panicked at src/lib.rs:7:9: it broke".
 #[inline(always)]
 pub fn catch<R>(body: impl FnOnce() -> R) -> Result<R, String> {
     catch_unwind(AssertUnwindSafe(body)).map_err(describe)
@@ -126,7 +148,11 @@ pub fn catch<R>(body: impl FnOnce() -> R) -> Result<R, String> {
 fn describe(panic: Box<dyn Any + Send>) -> String {
     let text = panic.downcast_ref::<String>().map(String::as_str);
     let text = text.or_else(|| panic.downcast_ref::<&str>().copied());
-    let words = text.map_or_else(|| "panicked".into(), |text| format!("panicked: {text}"));
+    // `resume_unwind` calls no hook, so the note may be of another panic.
+    let note = LAST_PANIC.try_with(Cell::take).ok().flatten();
+    let place = note.filter(|(noted, _)| noted.as_deref() == text).unwrap_or_default().1;
+    let words =
+        text.map_or_else(|| format!("panicked{place}"), |text| format!("panicked{place}: {text}"));
     // Even that may panic, and what it throws then is not tried again.
     core::mem::forget(catch_unwind(AssertUnwindSafe(|| drop(panic))));
     words

@@ -3,7 +3,7 @@
 use codelet::{CallError, Universe};
 use codelet_tests::objects::{Counter, Witness};
 
-use crate::support::{Journal, Reports, assert_usable, is_hart};
+use crate::support::{Journal, Reports, assert_usable, is_hart, unplaced};
 
 conformance!(
     a_panic_off_a_board_drops_only_its_own_object,
@@ -14,15 +14,15 @@ fn a_panic_off_a_board_drops_only_its_own_object(universe: &Universe) {
     for plane in universe.planes().filter(|plane| !is_hart(plane)) {
         let (bystander, witness) = (Counter::new_on(&plane, 1), Witness::new_on(&plane, "a"));
         let (exploding, later) = (witness.explode(), witness.see(1));
-        let (method, cause) = ("Witness::explode".into(), "panicked: a broke".into());
-        let panic = CallError::Panicked { method, plane: plane.name().into(), cause };
-        assert_eq!(later.wait(), Err(CallError::Poisoned { cause: panic.to_string() }));
-        assert_eq!(exploding.wait(), Err(panic));
+        let (later, panic) = (later.wait(), exploding.wait().unwrap_err());
+        assert!(matches!(panic, CallError::Panicked { .. }), "{panic:?}");
+        assert_eq!(unplaced(&panic), format!("`Witness::explode` on {plane:?} panicked: a broke"));
+        assert_eq!(later, Err(CallError::Poisoned { cause: panic.to_string() }));
         drop(witness);
         assert_eq!(Journal::of(&plane).take(), ["new a", "drop a"]);
 
         let failure = Counter::exploding_on(&plane).get().wait().unwrap_err();
-        assert_eq!(failure.to_string(), "`Counter::exploding` failed: panicked: it broke");
+        assert_eq!(unplaced(failure), "`Counter::exploding` failed: panicked: it broke");
         assert_eq!(bystander.add(1).wait(), Ok(2));
     }
 }
