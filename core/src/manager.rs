@@ -96,7 +96,7 @@ impl Default for Terms {
 }
 
 /// An arrival at a cluster's counter, as it travels through a deferred release queue.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ClusterId {
     /// The cluster's index in its frame.
     pub cluster: u32,

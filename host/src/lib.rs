@@ -15,6 +15,7 @@ mod log;
 pub mod net;
 mod placement;
 mod plan;
+mod remote;
 mod report;
 mod runtime;
 mod topology;

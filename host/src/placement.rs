@@ -1,11 +1,15 @@
 //! Where a universe's units are: the `--on` option.
 
+mod machines;
+
 use std::fmt;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use codelet_core::window::MAX_UNITS;
+
+pub use machines::{Others, Settings};
 
 use crate::Error;
 use crate::array::{Array, Kind};
@@ -15,7 +19,8 @@ const MAX_ARRAYS: usize = 16;
 const QUEUE: u32 = 256;
 
 /// Where a universe's units are: a comma-separated list of `KIND:COUNT[=IMAGE]`, such as
-/// `threads:2,process:2,qemu-riscv64:4`. The default is one thread for each usable core.
+/// `threads:2,process:2,qemu-riscv64:4`, or a machine file. With `mpi` in the list, the rest is each
+/// rank's. The default is one thread for each usable core.
 #[derive(Clone, Debug)]
 pub struct Placement {
     pub(crate) threads: usize,
@@ -23,10 +28,14 @@ pub struct Placement {
     pub(crate) queue: u32,
     pub(crate) steal_threshold: usize,
     pub(crate) communication: Option<Communication>,
+    pub(crate) others: Others,
+    cache: u64,
+    /// What its units' names start with. It is empty at the host.
+    pub(crate) machine: String,
 }
 
 /// Who follows communication tasks to their ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Communication {
     /// The manager checks each in its turn, and puts an unfinished one back at the tail of its
     /// queue. It takes no other thread, but a thread's manager checks nothing during a task.
@@ -69,12 +78,22 @@ impl Placement {
     }
 
     fn of_threads(threads: usize) -> Self {
-        Self { threads, arrays: Vec::new(), queue: QUEUE, steal_threshold: 1, communication: None }
+        Self {
+            threads,
+            arrays: Vec::new(),
+            queue: QUEUE,
+            steal_threshold: 1,
+            communication: None,
+            others: Others::None,
+            cache: machines::CACHE,
+            machine: String::new(),
+        }
     }
 
     /// The host's planes. It has one even if it is given no threads.
     pub(crate) fn thread_names(&self) -> impl Iterator<Item = String> + use<> {
         let kind = if self.threads > 0 { "threads" } else { "host" };
+        let kind = format!("{}{kind}", self.machine);
         (0..self.threads.max(1)).map(move |thread| format!("{kind}/{thread}"))
     }
 
@@ -85,6 +104,9 @@ impl Placement {
         };
         let (kind, count) = units.rsplit_once(':').unwrap_or((units, ""));
         let kind = kind.trim();
+        if kind == "mpi" {
+            return self.add_ranks(entry.trim() == kind);
+        }
         let count = |most: usize| {
             let count = count.trim().parse().ok().filter(|count| (1..=most).contains(count));
             count
@@ -99,7 +121,13 @@ impl Placement {
             let kind = std::sync::Arc::new(Kind::find(kind)?);
             let same = self.arrays.iter().filter(|array| array.kind.name == kind.name);
             let first = same.map(|array| array.units).sum();
-            self.arrays.push(Array { kind, units: count(MAX_UNITS)?, first, image });
+            self.arrays.push(Array {
+                kind,
+                units: count(MAX_UNITS)?,
+                first,
+                image,
+                machine: String::new(),
+            });
         }
         if self.threads > MAX_THREADS || self.arrays.len() > MAX_ARRAYS {
             return Err(format!(
@@ -108,12 +136,8 @@ impl Placement {
         }
         Ok(())
     }
-}
 
-impl FromStr for Placement {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self, Error> {
+    fn of_list(text: &str) -> Result<Self, Error> {
         let mut placement = Self::of_threads(0);
         for entry in text.split(',') {
             let refusal = |cause| Error::Placement(format!("cannot place on {entry:?}: {cause}"));
@@ -121,16 +145,36 @@ impl FromStr for Placement {
         }
         Ok(placement)
     }
-}
 
-impl fmt::Display for Placement {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    /// The list of this machine's units.
+    pub(crate) fn units_text(&self) -> String {
         let threads = (self.threads > 0).then(|| format!("threads:{}", self.threads));
         let arrays = self.arrays.iter().map(|Array { kind, units, image, .. }| match image {
             Some(image) => format!("{}:{units}={}", kind.written, image.display()),
             None => format!("{}:{units}", kind.written),
         });
-        f.write_str(&threads.into_iter().chain(arrays).collect::<Vec<_>>().join(","))
+        threads.into_iter().chain(arrays).collect::<Vec<_>>().join(",")
+    }
+}
+
+impl FromStr for Placement {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::of_machine_file(text).unwrap_or_else(|| Self::of_list(text))
+    }
+}
+
+impl fmt::Display for Placement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.others {
+            Others::None => f.write_str(&self.units_text()),
+            Others::Nodes(file, _) => f.write_str(file),
+            #[cfg(feature = "mpi")]
+            Others::Ranks => {
+                f.write_str(format!("mpi,{}", self.units_text()).trim_end_matches(','))
+            }
+        }
     }
 }
 

@@ -16,16 +16,16 @@ use crate::runtime::Runtime;
 pub struct Report {
     /// The wall time of the run, planning included.
     pub seconds: f64,
-    /// Each compute unit: the threads, then each board's cores.
+    /// Each compute unit: the threads, then each board's cores, then each other machine's.
     pub units: Vec<UnitReport>,
-    /// Each manager: one for a thread, and one for a board.
+    /// Each manager: one for a thread, one for a board, and one for the jobs of each of several machines.
     pub subsystems: Vec<SubsystemReport>,
     /// Each link that data has crossed, in one direction.
     pub links: Vec<LinkReport>,
 }
 
 /// One compute unit's part in a run.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct UnitReport {
     /// Such as `threads/0` or `qemu-riscv64/3`.
@@ -41,7 +41,7 @@ pub struct UnitReport {
 }
 
 /// One manager's part in a run.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct SubsystemReport {
     /// Its units, such as `threads/0` or `qemu-riscv64/0-3`.
@@ -70,7 +70,7 @@ pub struct SubsystemReport {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct LinkReport {
-    /// `host`, or an array such as `process/0-1`.
+    /// `host`, or an array such as `process/0-1`. Among machines: one's name, or `program`.
     pub from: Arc<str>,
     /// The same. Both are one array where its manager put parts together within its memory.
     pub to: Arc<str>,

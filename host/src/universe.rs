@@ -1,19 +1,25 @@
 //! Starting and stopping a program's units.
 
+mod parts;
+
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 
 use codelet_core::kernel::Image;
 use codelet_objects::link::Charter;
-use codelet_objects::{Directory, Roster, SystemEntry, sys};
+use codelet_objects::{Directory, sys};
 
-use crate::array::{self, Blueprint, Exchange, Program, Service};
+use crate::array::{self, Blueprint, Exchange, Service};
 use crate::graph::{Spare, Tasks};
+use crate::placement::Others;
+use crate::remote::{self, Abroad, Envoy};
 use crate::runtime::{Callers, RunOptions, Runtime, Schedule, Seats, lock};
 use crate::{Error, Graph, Placement, Report, log};
 
-/// A program's threads, processes and boards. It dereferences to their [`Directory`].
+pub use parts::Parts;
+
+/// A program's threads, processes and boards, on one machine or several. It dereferences to their [`Directory`].
 ///
 /// The thread that calls [`Graph::run`] computes as `threads/0`. That plane's objects have a thread
 /// of their own, which sleeps unless they are called.
@@ -25,31 +31,51 @@ pub struct Universe {
     callers: Callers,
     spare: Mutex<Spare>,
     threads: Threads,
+    /// Whether the program is here, rather than on another machine.
+    is_host: bool,
+    /// Last, so that it ends when the links have.
+    #[cfg(feature = "mpi")]
+    pub(crate) engagement: Option<remote::Engagement>,
 }
 
 impl Universe {
     /// Starts the units of `placement`, to run the kernels and own the objects of `image`. For a
     /// board, that builds the firmware if it is out of date, boots it, and checks that it matches.
+    ///
+    /// Under `mpi` it returns only at rank 0. The other ranks serve, and end when that one does.
     pub fn start(image: &'static Image, placement: Placement) -> Result<Self, Error> {
         if array::is_unserved_plane() {
             return Err(Error::Placement(
                 "this program was started as a unit, and lacks the image".into(),
             ));
         }
-        let programs = placement.arrays.iter().map(|array| Program::load(array, image));
-        let programs = programs.collect::<Result<Vec<_>, _>>()?;
+        match placement.others.clone() {
+            Others::None => Self::assemble(Parts::load(image, placement)?, None),
+            Others::Nodes(_, machines) => {
+                remote::call_nodes(Parts::load(image, placement)?, &machines)
+            }
+            #[cfg(feature = "mpi")]
+            Others::Ranks => remote::call_ranks(image, placement),
+        }
+    }
+
+    /// Starts this machine's units.
+    pub(crate) fn assemble(parts: Parts, abroad: Option<Arc<Abroad>>) -> Result<Self, Error> {
+        let (roster, system) = parts.roster(abroad.as_deref());
+        let Parts { image, placement, programs } = parts;
         let has_processes = placement.arrays.iter().any(|array| !array.is_one_system());
         let has_shared_barrier = has_processes && sys::register_shared_barrier();
         sys::warn_through(log::warn);
         sys::note_where_panics_are();
-        let (runtime, caller, Seats { planes, arrays }) = Runtime::new(image, &placement)?;
+        let (runtime, caller, Seats { planes, arrays, envoy }) =
+            Runtime::new(image, &placement, abroad.clone())?;
         let mut threads =
             Threads { runtime: runtime.clone(), planes: Vec::new(), services: Vec::new() };
 
-        let (roster, exchange) = (roster(image, &placement), Arc::new(OnceLock::new()));
+        let exchange = Arc::new(OnceLock::new());
         let buffer_bytes =
             Vec::from_iter(placement.arrays.iter().map(|array| array.kind.buffer_bytes));
-        let (mut starts, mut inside) = (Vec::new(), 1..1);
+        let (mut starts, mut inside) = (Vec::new(), system..system + 1);
         for ((seat, array), program) in arrays.into_iter().zip(placement.arrays).zip(programs) {
             inside =
                 inside.end..inside.end + if array.is_one_system() { 1 } else { array.units as u16 };
@@ -68,10 +94,14 @@ impl Universe {
         let boards = boards.collect::<Result<_, _>>()?;
 
         let bells = planes.iter().map(|plane| plane.bell()).collect();
-        let (opened, inboxes) = Exchange::new(roster, image, bells, boards, &buffer_bytes);
+        let own = usize::from(roster.planes_of(system).start);
+        let (opened, inboxes) =
+            Exchange::new((roster, system), image, bells, (boards, &buffer_bytes), abroad);
         let directory = exchange.get_or_init(|| opened).directory.clone();
         let (starting, started) = mpsc::channel::<()>();
-        for ((plane, inboxes), name) in planes.into_iter().zip(inboxes).zip(directory.planes()) {
+        for ((plane, inboxes), name) in
+            planes.into_iter().zip(inboxes).zip(directory.planes().skip(own))
+        {
             let (starting, domain) =
                 (starting.clone(), runtime.topology.domain(threads.planes.len()));
             threads.planes.push(spawn(name.name().into(), move || {
@@ -83,13 +113,30 @@ impl Universe {
         // A new thread may be queued behind this one, and would then miss a short first run.
         drop(starting);
         let _ = started.recv();
+        if let Some(seat) = envoy {
+            threads.services.push(spawn("envoy".into(), move || Envoy::run(seat, &exchange))?);
+        }
         Ok(Self {
+            is_host: caller.is_some(),
             directory,
             runtime,
             callers: Callers::new(caller),
             spare: Mutex::default(),
             threads,
+            #[cfg(feature = "mpi")]
+            engagement: None,
         })
+    }
+
+    /// On a machine other than the host: returns when the universe has closed, or the host is lost.
+    pub(crate) fn await_envoy(&mut self) {
+        // A panic on it has aborted the process already.
+        self.threads.services.pop().into_iter().for_each(|envoy| _ = envoy.join());
+    }
+
+    /// How many machines have units. [`Graph::distribute_with`] numbers them from 0.
+    pub fn machines(&self) -> usize {
+        if self.runtime.has_machines() { self.runtime.abroad().atlas.workers().count() } else { 1 }
     }
 
     /// A new, empty graph.
@@ -100,7 +147,10 @@ impl Universe {
     /// The most bytes that a kernel's arguments can take on every array, or `None` if there is no
     /// array. Each argument takes up to 172 more than its size, and the task itself about 512.
     pub fn task_memory(&self) -> Option<usize> {
-        self.runtime.task_memory()
+        let all =
+            self.runtime.has_machines().then(|| self.runtime.abroad().abilities.get()).flatten();
+        let others = all.into_iter().flatten().map(|machine| machine.task_memory);
+        others.chain([self.runtime.task_memory()]).flatten().min()
     }
 
     pub(crate) fn run(
@@ -132,34 +182,15 @@ impl Deref for Universe {
 impl Drop for Universe {
     fn drop(&mut self) {
         // A thread that is stuck in a method owns all that it uses, so it can be left behind.
+        if !self.is_host {
+            return self.threads.planes.clear();
+        }
         for plane in self.directory.close().into_iter().rev().map(usize::from) {
             if plane < self.threads.planes.len() {
                 self.threads.planes.remove(plane);
             }
         }
     }
-}
-
-fn roster(image: &Image, placement: &Placement) -> Roster {
-    let planes = placement.thread_names().collect();
-    let mut systems = vec![SystemEntry { name: "host".into(), planes, has_fixed_heaps: false }];
-    for array in &placement.arrays {
-        if array.is_one_system() {
-            systems.push(SystemEntry {
-                name: array.name(),
-                planes: array.unit_names().collect(),
-                has_fixed_heaps: true,
-            });
-        } else {
-            systems.extend(array.unit_names().map(|name| SystemEntry {
-                planes: vec![name.clone()],
-                name,
-                has_fixed_heaps: false,
-            }));
-        }
-    }
-    let functions = image.functions.iter().map(|function| function.fingerprint).collect();
-    Roster { systems, slots: placement.queue, functions }
 }
 
 /// Dropping it stops them.

@@ -11,6 +11,7 @@ pub mod data;
 pub mod dma;
 #[allow(unsafe_code)]
 pub mod faults;
+pub mod machines;
 #[expect(clippy::new_without_default, reason = "only `new_on` makes them")]
 pub mod objects;
 pub mod parts;
@@ -28,6 +29,10 @@ codelet::image!(
     data::advance,
     data::unpack,
     dma::dma_bytes,
+    machines::dwell,
+    machines::dwell_in_many,
+    machines::keep,
+    machines::succeed,
     parts::blend,
     parts::paint,
     parts::spread,

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `conformance` | What must hold wherever a graph runs or an object lives. Each check runs on every placement. |
 //! | `mechanisms` | One part of the runtime at a time, on a placement that needs it. |
+//! | `machines` | Nodes and MPI ranks. |
 //! | `errors` | What a program is told when it is at fault. |
 //! | `faults` | Firmware that crashes, and tools that are missing. |
 //! | `process` | What can be seen only from outside: logs, kills, idleness and memory. |
@@ -11,6 +12,7 @@
 mod conformance;
 mod errors;
 mod faults;
+mod machines;
 mod mechanisms;
 mod process;
 mod support;

@@ -214,25 +214,14 @@ impl Cargo {
         let is_result =
             |item: &&Item| matches!(item.word.mode(), Mode::Write | Mode::Overwrite | Mode::Sum);
         for item in self.items.iter().filter(is_result) {
-            let to = match (residence(tasks, item.word), &item.made) {
-                (Some((residence, _)), Some(replica)) => {
-                    residence.adopt(replica.clone());
-                    shelf.track(replica, residence);
-                    continue;
-                }
-                (Some((residence, area)), None) => {
-                    residence.bring_home(area, Mode::Overwrite);
-                    tasks.store.rows(item.word)
-                }
-                (None, _) => {
-                    // SAFETY: this is the task's ticket.
-                    let room = unsafe { tasks.room(item.word) };
-                    room.fill()?;
-                    room.rows()
-                }
-            };
+            if let (Some((residence, _)), Some(replica)) = (residence(tasks, item.word), &item.made)
+            {
+                residence.adopt(replica.clone());
+                shelf.track(replica, residence);
+                continue;
+            }
             // SAFETY: the task writes these rows, and this is its ticket.
-            unsafe { self.rows(item).copy_to(to) };
+            unsafe { self.rows(item).copy_to(tasks.rows_to_replace(item.word)?) };
             depot.traffic.count(depot.place, HOST, item.area.bytes() as usize);
         }
         Ok(())

@@ -1,6 +1,7 @@
-//! The host's part in calls that cross a window: it passes knocks on, and relays between windows.
+//! This process's part in calls that cross a window or a link: it passes knocks on, and relays.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use codelet_core::kernel::Image;
@@ -11,39 +12,51 @@ use crossbeam_utils::sync::Unparker;
 
 use super::link::Switchboard;
 use crate::data::{Space, Window};
+use crate::remote::Abroad;
 use crate::runtime::lock;
 
 pub struct Exchange {
     pub directory: Directory,
-    /// The doorbell of each of the host's planes.
+    /// This process's system, its first plane, and the doorbell of each of its planes.
+    system: u16,
+    first_plane: u16,
     planes: Vec<Unparker>,
     /// Locked to announce a loss.
     boards: Mutex<Vec<Arc<Switchboard>>>,
     bridges: HashMap<(u16, u16), Mutex<Bridge>>,
+    abroad: Option<Arc<Abroad>>,
 }
 
 impl Exchange {
-    /// Opens the host's end of every channel.
+    /// Opens this process's end of every channel.
     pub fn new(
-        roster: Roster,
+        (roster, system): (Roster, u16),
         image: &'static Image,
         planes: Vec<Unparker>,
-        boards: Vec<Arc<Switchboard>>,
-        buffer_bytes: &[usize],
+        (boards, buffer_bytes): (Vec<Arc<Switchboard>>, &[usize]),
+        abroad: Option<Arc<Abroad>>,
     ) -> (Self, Vec<Inboxes>) {
-        let homes: Vec<_> = roster.homes().collect();
-        let home = |plane: u16| homes[usize::from(plane)];
-        let board_of = |system| boards.iter().find(|board| board.charter.inside.contains(&system));
-        // The host takes the end that is outside.
-        let outer_end = |board: &Arc<Switchboard>, caller, owner| {
-            board.lane(caller, owner, !board.charter.inside.contains(&caller))
+        let (homes, first_plane) = (Vec::from_iter(roster.homes()), roster.planes_of(system).start);
+        let machines = Vec::from_iter(abroad.iter().flat_map(|abroad| abroad.atlas.homes()));
+        let ends = |caller, owner: u16| [caller, homes[usize::from(owner)]];
+        // The end of a channel that faces one of its two systems, which is not this one.
+        let facing = |far: u16, caller, owner| match boards
+            .iter()
+            .find(|board| board.charter.inside.contains(&far))
+        {
+            Some(board) => board.lane(caller, owner, far != caller),
+            None => {
+                let abroad = abroad.as_ref().expect("it is on another machine");
+                abroad.mesh.link(machines[usize::from(far)]).lane(caller, owner)
+            }
         };
         let mut bridges = HashMap::new();
-        for board in &boards {
-            for Channel { caller, owner, .. } in board.outward_channels() {
-                let far = board_of(home(owner)).filter(|far| !Arc::ptr_eq(far, board));
-                let ends = far.map(|far| [board, far].map(|board| outer_end(board, caller, owner)));
-                bridges.extend(ends.map(|ends| ((caller, owner), Mutex::new(Bridge(ends)))));
+        for Channel { caller, owner, .. } in
+            boards.iter().flat_map(|board| board.outward_channels())
+        {
+            if !ends(caller, owner).contains(&system) {
+                let bridge = || Bridge(ends(caller, owner).map(|far| facing(far, caller, owner)));
+                bridges.entry((caller, owner)).or_insert_with(|| Mutex::new(bridge()));
             }
         }
         let pools: Vec<_> = (boards.iter().zip(buffer_bytes))
@@ -51,44 +64,57 @@ impl Exchange {
             .collect();
         let (directory, inboxes) = Directory::new(Setup {
             roster,
-            system: 0,
+            system,
             image,
             lane: &mut |caller, owner| {
-                let board = board_of(caller.max(home(owner))).expect("a far system has a window");
-                outer_end(board, caller, owner)
+                facing(ends(caller, owner)[usize::from(caller == system)], caller, owner)
             },
             bell: &mut |plane| {
-                let bell = planes[usize::from(plane)].clone();
+                let bell = planes[usize::from(plane - first_plane)].clone();
                 Box::new(move || bell.unpark())
             },
+            // Only the host lends.
             allocator: Box::new(move |(plane, name), size| {
-                let (_, pool) = pools.iter().find(|(planes, _)| planes.contains(&plane))?;
+                let (_, pool) = pools.iter().find(|it| system == 0 && it.0.contains(&plane))?;
                 Some(pool.allocate(size, name))
             }),
         });
-        (Self { directory, planes, boards: Mutex::new(boards), bridges }, inboxes)
+        let boards = Mutex::new(boards);
+        (Self { directory, system, first_plane, planes, boards, bridges, abroad }, inboxes)
     }
 
-    /// Acts for the outer end of a channel, whose inner end has knocked.
-    pub fn answer(&self, Channel { caller, owner, .. }: Channel) {
-        if caller == 0 {
+    /// Acts for this process's end of the channel from a system to a plane, whose other end has moved.
+    pub fn answer(&self, (caller, owner): (u16, u16)) {
+        if let Some(bridge) = self.bridges.get(&(caller, owner)) {
+            lock(bridge).relay();
+        } else if caller == self.system && usize::from(owner) < self.directory.planes().len() {
             self.directory.pump(owner);
-        } else if let Some(plane) = self.planes.get(usize::from(owner)) {
+        } else if let Some(plane) =
+            self.planes.get(usize::from(owner.wrapping_sub(self.first_plane)))
+        {
             plane.unpark();
-        } else {
-            lock(&self.bridges[&(caller, owner)]).relay();
         }
     }
 
     /// Fails every system's calls to those behind a window, which have been stopped.
     pub fn lose(&self, lost: &Switchboard, cause: &str) {
         // Replies that were sent in time still count.
-        lost.outward_channels().for_each(|channel| self.answer(channel));
-        for system in lost.charter.inside.clone() {
+        lost.outward_channels().for_each(|channel| self.answer((channel.caller, channel.owner)));
+        self.lose_systems(lost.charter.inside.clone(), cause);
+        self.abroad
+            .iter()
+            .for_each(|abroad| abroad.announce_end(lost.charter.inside.clone(), cause));
+    }
+
+    /// Fails this machine's calls to systems that have ended.
+    pub fn lose_systems(&self, systems: Range<u16>, cause: &str) {
+        for system in systems.take_while(|&it| usize::from(it) < self.directory.systems().len()) {
             lock(&self.boards).iter().for_each(|board| board.announce_loss(system));
             self.directory.lose(system, cause);
         }
     }
+
+    pub fn rejoin(&self, _abroad: &Abroad, _link: &Arc<crate::remote::Link>) {}
 }
 
 /// The part of a window that is left for shared buffers.
@@ -97,7 +123,7 @@ struct Pool {
     space: Mutex<Space>,
 }
 
-struct Lease(Arc<Pool>, std::ops::Range<usize>);
+struct Lease(Arc<Pool>, Range<usize>);
 
 impl Drop for Lease {
     fn drop(&mut self) {

@@ -37,19 +37,25 @@ pub struct Array {
     pub first: usize,
     /// What the units run, unless that is this program.
     pub image: Option<PathBuf>,
+    /// What its name starts with, on a machine other than the host.
+    pub machine: String,
 }
 
 impl Array {
     /// Such as `qemu-riscv64/0-3`.
     pub fn name(&self) -> String {
         match self.units {
-            1 => format!("{}/{}", self.kind.name, self.first),
-            units => format!("{}/{}-{}", self.kind.name, self.first, self.first + units - 1),
+            1 => self.unit_name(self.first),
+            units => format!("{}-{}", self.unit_name(self.first), self.first + units - 1),
         }
     }
 
     pub fn unit_names(&self) -> impl Iterator<Item = String> {
-        (self.first..self.first + self.units).map(|unit| format!("{}/{unit}", self.kind.name))
+        (self.first..self.first + self.units).map(|unit| self.unit_name(unit))
+    }
+
+    fn unit_name(&self, unit: usize) -> String {
+        format!("{}{}/{unit}", self.machine, self.kind.name)
     }
 
     /// Whether its units are one address space, rather than one each.

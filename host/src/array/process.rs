@@ -102,11 +102,15 @@ pub fn is_unserved_plane() -> bool {
     env::var_os(VARIABLE).is_some()
 }
 
-/// If this process was started as a unit of `image`, serves until it is killed.
+/// If this process was started as a unit of `image`, or by a node, serves instead of returning.
 ///
 /// # Safety
 /// The process has one thread, and has not touched the files that it inherited.
 pub unsafe fn serve_if_plane(image: &'static Image) {
+    // SAFETY: the caller's.
+    if let Some(lobby) = unsafe { crate::net::Lobby::from_env(image) } {
+        crate::remote::serve_node(image, lobby);
+    }
     let orders =
         env::var(VARIABLE).ok().and_then(|text| serde_json::from_str::<Orders>(&text).ok());
     let Some(orders) = orders.filter(|orders| orders.image.is_none_or(|id| id == identify(image)))

@@ -14,7 +14,7 @@ mod traffic;
 mod window;
 
 pub use replica::{Depot, Lot, Replica, Transfer};
-pub use residence::Residence;
+pub use residence::{Residence, envelope};
 pub use space::Space;
 pub use traffic::{HOST, Traffic};
 pub use window::{Window, memory_file};

@@ -12,6 +12,7 @@ use codelet_core::loan::Rows;
 use rstar::{AABB, RTree, RTreeObject};
 
 use super::{HOST, Replica};
+use crate::remote::Spread;
 use crate::runtime::lock;
 
 /// Beyond so many rectangles, it is cheaper to move the bytes than to keep track.
@@ -39,7 +40,7 @@ impl RTreeObject for Holding {
 }
 
 /// A little smaller than the area, so that neighbours do not touch.
-fn envelope(Area { top, bottom, left, right }: Area) -> AABB<[f64; 2]> {
+pub fn envelope(Area { top, bottom, left, right }: Area) -> AABB<[f64; 2]> {
     AABB::from_corners(
         [top as f64 + 0.25, left as f64 + 0.25],
         [bottom as f64 - 0.25, right as f64 - 0.25],
@@ -61,6 +62,8 @@ pub struct Residence {
     /// How many holdings there are. A task's edges order it after any that concern it.
     count: AtomicUsize,
     holdings: Mutex<Option<RTree<Holding>>>,
+    /// Its copies on machines. A block that has these has no replicas, since arrays get only jobs.
+    pub spread: Option<Arc<Spread>>,
 }
 
 // SAFETY: `host` is plain data, and is written only where nothing else may use it; see `new`.
@@ -72,8 +75,9 @@ impl Residence {
     /// # Safety
     /// The host's rows are valid while anything is dirty, and writable if anything is adopted.
     /// Nothing uses any of them without first bringing them home, in the mode of that use.
-    pub unsafe fn new(host: Rows) -> Arc<Self> {
-        Arc::new(Self { host, count: AtomicUsize::new(0), holdings: Mutex::default() })
+    pub unsafe fn new(host: Rows, is_spread: bool) -> Arc<Self> {
+        let spread = is_spread.then(Arc::default);
+        Arc::new(Self { host, count: AtomicUsize::new(0), holdings: Mutex::default(), spread })
     }
 
     /// Calls `change`, unless nothing is held.
@@ -110,8 +114,16 @@ impl Residence {
         });
     }
 
-    pub fn bring_all_home(&self) {
-        self.bring_home(self.host.area(), Mode::Read);
+    /// The same, from other machines too. It fails if one that has the only copy is lost.
+    #[inline]
+    pub fn fetch(&self, area: Area, mode: Mode) -> Result<(), String> {
+        self.bring_home(area, mode);
+        // SAFETY: `new`'s caller's.
+        self.spread.as_ref().map_or(Ok(()), |it| unsafe { it.bring_home(self.host, area, mode) })
+    }
+
+    pub fn fetch_all(&self) -> Result<(), String> {
+        self.fetch(self.host.area(), Mode::Read)
     }
 
     fn clean(&self, holdings: &mut RTree<Holding>, area: Area) {
@@ -259,5 +271,6 @@ impl Residence {
     pub fn close(&self) {
         // With the lock, which an eviction may hold while it writes.
         drop(self.with_lock(std::mem::take));
+        self.spread.iter().for_each(|spread| spread.close());
     }
 }

@@ -1,5 +1,7 @@
 //! Giving a graph its data, and looking at that between runs.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use codelet_core::area::Area;
 use codelet_core::buffer::{Buffer, Grid, Handle, Key, Mode, Part, Plain, bytes_of};
 use codelet_core::call::Task;
@@ -9,7 +11,7 @@ use zerocopy::IntoBytes;
 
 use super::Graph;
 use super::access::{Access, Cell, Data, Loan};
-use super::store::{Kind, Shape};
+use super::store::{Kind, Shape, Word};
 
 /// Buffers cut from one allocation; see [`Graph::buffers`].
 #[derive(Debug)]
@@ -108,9 +110,29 @@ impl<'env> Graph<'env> {
     /// Like [`zeroed`](Self::zeroed), for a grid.
     pub fn zeroed_grid<T: Plain>(&mut self, rows: usize, columns: usize) -> Grid<T> {
         let area = Area::of(rows as u64, bytes_of::<T>(columns));
+        if self.tasks.store.is_spread {
+            return handle(self.reserve::<T>(area), area);
+        }
         let items = T::new_vec_zeroed(rows.saturating_mul(columns));
         let items = items.unwrap_or_else(|_| panic!("there is no room for {} bytes", area.bytes()));
         handle(self.own(items, Shape::Rows(area)), area)
+    }
+
+    /// Takes only addresses, so that the whole can be larger than this machine's memory.
+    fn reserve<T: Plain>(&mut self, area: Area) -> Key {
+        let (size, store) = (area.bytes() as usize, &mut self.tasks.store);
+        let key = if size < 1 << 20 {
+            let items = T::new_vec_zeroed(size / size_of::<T>().max(1)).expect("it is small");
+            store.add_owned(items, |items| items.as_mut_bytes(), Shape::Rows(area))
+        } else {
+            let map = memmap2::MmapOptions::new().len(size).no_reserve_swap().map_anon();
+            let map =
+                map.unwrap_or_else(|cause| panic!("there is no room for {size} bytes: {cause}"));
+            store.add_owned(map, |map| map, Shape::Rows(area))
+        };
+        let spread = store.spread(Word::whole(key.index, Mode::Read));
+        spread.inspect(|(spread, _)| spread.is_blank.store(true, Relaxed));
+        key
     }
 
     fn own<T: Plain>(&mut self, items: Vec<T>, shape: Shape) -> Key {
@@ -150,10 +172,10 @@ impl<'env> Graph<'env> {
     }
 
     /// A buffer's slice, a grid's [`Tile`](codelet_core::tile::Tile) or a cell's value, between
-    /// runs. If the latest copy is on an array, this fetches it.
+    /// runs. If the latest copy is on an array or another machine, this fetches it.
     ///
     /// # Panics
-    /// If it is another graph's.
+    /// If it is another graph's, or its only copy was on a machine that is lost.
     #[track_caller]
     pub fn get<'a, D: Data<Read: 'a>>(&'a self, data: D) -> Loan<'a, D::Read> {
         // SAFETY: it is only read, and all that writes it borrows `self` mutably.
@@ -188,7 +210,9 @@ impl<'env> Graph<'env> {
         let shape = access.uses(&mut |used, kind| only = Some((used, kind)));
         let (used, kind) = only.expect("it has one use");
         let spot = self.tasks.store.own_spot(used, kind);
-        spot.residence.inspect(|(residence, area)| residence.bring_home(*area, used.mode));
+        if let Err(cause) = spot.bring_home(used.mode) {
+            panic!("cannot fetch a buffer: {cause}");
+        }
         let mode: Mode = used.mode;
         let lender = |_| Some(loan::Loan { rows: spot.rows, mode });
         // SAFETY: the bytes live as long as `self`, and the caller vouches for the rest. What is

@@ -142,10 +142,9 @@ impl Tasks<'_> {
         let words = record.loans();
         if self.store.has_arrays {
             for &word in words.iter().filter(|word| word.mode().is_lent()) {
-                self.store
-                    .spot(word)
-                    .residence
-                    .inspect(|(residence, area)| residence.bring_home(*area, word.mode()));
+                if let Err(cause) = self.store.spot(word).bring_home(word.mode()) {
+                    return Stop::or_failure(Err(cause));
+                }
             }
         }
         let lender = |index: usize| {
@@ -222,10 +221,9 @@ impl Tasks<'_> {
         }
         let mut from = 0;
         for (&word, &at) in record.uses.iter().zip(call.holes) {
-            // SAFETY: `push_call` has checked that it is a result, which this task reads.
-            let result = unsafe { self.store.rows(word).start.cast::<Encoded>().as_ref() };
             values.extend_from_slice(&call.values[from..at as usize]);
-            values.extend_from_slice(result.0.as_deref().unwrap_or_default());
+            // SAFETY: the caller's.
+            values.extend_from_slice(unsafe { self.result(word) });
             from = at as usize;
         }
         values.extend_from_slice(&call.values[from..]);

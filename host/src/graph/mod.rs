@@ -14,6 +14,8 @@ mod dot;
 mod encoded;
 #[allow(unsafe_code)]
 mod firing;
+#[allow(unsafe_code)]
+mod machines;
 mod names;
 mod order;
 mod rules;
@@ -36,11 +38,11 @@ use codelet_core::kernel::Outcome;
 
 pub use access::{Access, Cell, Data, Lends, Loan, Passed};
 pub use data::Buffers;
-pub use firing::Bytes;
+pub use firing::{Bytes, Room};
 pub use rules::Rules;
 pub use spawned::MAX_STEPS;
 pub use store::Word;
-pub use tasks::{Body, Spare, Tasks};
+pub use tasks::{Body, KernelCall, Record, Spare, Tasks};
 pub use work::{Work, with};
 
 use crate::runtime::{RunOptions, Schedule};

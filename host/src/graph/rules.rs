@@ -1,6 +1,7 @@
 //! What a program can say of a task beyond its edges: where, how soon, and beside what it runs.
 
 use std::fmt::Display;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ use crate::runtime::{Limit, Pin, Schedule};
 #[derive(Default)]
 pub struct Rules {
     pub pin: Option<Pin>,
+    /// The name that it is pinned by, for the machine that it goes to.
+    pub place: Option<Arc<str>>,
     pub priority: i8,
     pub is_blocking: bool,
     /// Whether its closure is called even when the run has failed, to end what it has begun.
@@ -64,11 +67,15 @@ impl Graph<'_> {
     }
 
     /// Runs a task only at `place`: a unit such as `process/1`, a subsystem such as
-    /// `qemu-riscv64/0-3`, or a kind such as `threads`. It is never run twice.
+    /// `qemu-riscv64/0-3`, a kind such as `threads`, or a machine such as `rank1`. It is never run
+    /// twice.
     pub fn pin(&mut self, task: impl Into<TaskId>, place: &str) {
         let (task, pin) = (task.into(), self.universe.runtime.pin(place));
         match pin {
-            Ok(pin) => self.rule(task, |rules| rules.pin = Some(pin)),
+            Ok(pin) => {
+                let place = self.tasks.store.is_spread.then(|| Arc::from(place));
+                self.rule(task, |rules| (rules.pin, rules.place) = (Some(pin), place.clone()));
+            }
             Err(cause) if self.tasks.owns(task) => self.tasks.refuse(task.index, &cause),
             Err(_) => {}
         }

@@ -7,7 +7,7 @@ use codelet_core::buffer::{Key, Mode, Part, Use};
 use codelet_core::kernel::Service;
 use codelet_core::procedure::Step;
 
-use super::firing::{Encoded, Room};
+use super::firing::Room;
 use super::store::{Shape, Word};
 use super::tasks::{Body, Spare, Tasks};
 use crate::runtime::{Ending, Firing, Opening, Stop};
@@ -82,15 +82,13 @@ impl Tasks<'_> {
         let (record, (items, result)) = (self.record(task), read(steps).ok_or(MALFORMED)?);
         let Body::Kernel(call) = record.body else { unreachable!("only kernels write steps") };
         // A kernel that has no result may have delegated to one that has.
-        let place = record.uses.last().filter(|_| call.traits.returns);
-        let forward = match (place, result.map(|result| result.origin)) {
+        let forward = match (self.result_word(task), result.map(|result| result.origin)) {
             (None, _) => None,
             (Some(_), None) => return Err("it delegated to a kernel that has no result".into()),
-            (Some(&word), Some(Err(index))) => Some((index, self.store.describe(word).0.part.key)),
-            (Some(&word), Some(Ok(bytes))) => {
-                // SAFETY: a kernel's last use is its result, which it writes.
-                let result = unsafe { self.store.rows(word).start.cast::<Encoded>().as_mut() };
-                result.0 = Some(bytes.into());
+            (Some(word), Some(Err(index))) => Some((index, self.store.describe(word).0.part.key)),
+            (Some(_), Some(Ok(bytes))) => {
+                // SAFETY: the caller's.
+                unsafe { self.set_result(task, bytes) };
                 None
             }
         };
@@ -101,6 +99,7 @@ impl Tasks<'_> {
             return Err(MALFORMED.into());
         }
         let mut inner = Tasks::new(firing.runtime, Spare::default());
+        inner.store.is_spread = self.store.is_spread;
         self.build(&mut inner, record.loans(), items, forward)?;
         // SAFETY: they borrow nothing, and the caller vouches for the task.
         let opening =

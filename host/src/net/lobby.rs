@@ -22,6 +22,11 @@ pub fn enrol(image: &'static Image) {
     IMAGES.lock().unwrap().push(image);
 }
 
+#[cfg(feature = "mpi")]
+pub(crate) fn enrolled() -> Vec<&'static Image> {
+    IMAGES.lock().unwrap().clone()
+}
+
 /// Whether no other image in this binary is more like the one that is wanted.
 fn is_closest(image: &Image, wanted: &Wanted) -> bool {
     let likeness = |image: &Image| {

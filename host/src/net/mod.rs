@@ -35,6 +35,8 @@ mod wire;
 
 pub use client::{Contact, Launched, dial, launch, relaunch};
 pub use key::Key;
+#[cfg(feature = "mpi")]
+pub(crate) use lobby::enrolled;
 pub use lobby::{Lobby, enrol};
 pub use machines::{Machines, NodeEntry};
 pub use node::{Node, Settings};

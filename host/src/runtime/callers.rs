@@ -25,8 +25,8 @@ pub struct RunOptions<'a> {
 pub struct Callers(Mutex<(Option<Box<Worker>>, Vec<Thread>)>);
 
 impl Callers {
-    pub fn new(first: Worker) -> Self {
-        Self(Mutex::new((Some(Box::new(first)), Vec::new())))
+    pub fn new(first: Option<Worker>) -> Self {
+        Self(Mutex::new((first.map(Box::new), Vec::new())))
     }
 
     pub fn run(
@@ -57,8 +57,11 @@ impl Callers {
         let after = runtime.read_meters(end);
         let report = runtime.report(&run, &before, &after, end - start);
         if let (Some(trace), Some(spans)) = (trace, &run.spans) {
-            let units = runtime.meters.iter().map(|meter| meter.name.clone()).collect();
-            let unlisted = runtime.meters.len() - report.units.len();
+            let units = runtime.unit_names();
+            let unlisted = usize::from(report.units.first().map(|it| &it.name) != units.first());
+            for lap in std::mem::take(&mut lock(&run.abroad).laps) {
+                spans.ran_elsewhere(lap.into_span(runtime.image, units.len(), [start, end]));
+            }
             *trace = runtime.tracer().stop(spans, (units, unlisted), start..end);
         }
         outcome?;

@@ -185,6 +185,11 @@ impl Frame {
         ClusterId { cluster, frame: self.id }
     }
 
+    pub(super) fn priority_of(&self, cluster: u32) -> i16 {
+        let own = self.plan.terms.get(cluster as usize).map_or(0, |terms| terms.priority);
+        self.priority.saturating_add(own)
+    }
+
     /// Gives a manager its share of the counters.
     pub(super) fn open_account(&self, manager: &mut Manager, counters: Vec<Counter>, round: u32) {
         let Self { id: frame, depth, priority, .. } = *self;
@@ -227,6 +232,28 @@ impl Runtime {
         });
     }
 
+    /// Opens a frame for tasks that no one waits for, as all of `run`. Whoever ends that calls `look`,
+    /// drops the tasks, and calls what `look` has returned.
+    pub(super) fn open_guest<F: FnOnce(&Run)>(
+        &self,
+        tasks: Tasks<'static>,
+        prepared: Prepared,
+        run: &Arc<Run>,
+        look: impl FnOnce(&Tasks<'static>, &Run) -> F + Send + 'static,
+    ) {
+        let tasks = NonNull::from(Box::leak(Box::new(tasks)));
+        let [owner, holding] = [true, false].map(|is_owned| Holding { tasks, is_owned });
+        *lock(&run.sequel) = Some(Box::new(move |run| {
+            let owner = owner;
+            // SAFETY: the holding keeps them, and the run is over.
+            let then = look(unsafe { owner.tasks.as_ref() }, run);
+            drop(owner);
+            then(run);
+        }));
+        let standing = Standing { parent: None, caller: None, is_distant: false };
+        self.open(Opening { holding, prepared, needs_parent: false }, run, standing, None);
+    }
+
     /// Hands out a frame's counters, makes its roots ready, and wakes those who have some. `seat`
     /// is this thread's, if it is about to take a turn.
     pub(super) fn open(
@@ -243,8 +270,7 @@ impl Runtime {
         } = opening;
         let Standing { parent, caller, is_distant } = standing;
         let (depth, priority) = parent.map_or((0, 0), |(parent, cluster)| {
-            let own = parent.plan.terms.get(cluster as usize).map_or(0, |terms| terms.priority);
-            (parent.depth.saturating_add(1), parent.priority.saturating_add(own))
+            (parent.depth.saturating_add(1), parent.priority_of(cluster))
         });
         let (tasks, waiter) =
             (holding.tasks, caller.as_ref().map(|it| it.frame.cluster(it.cluster)));
@@ -331,7 +357,9 @@ impl Runtime {
             self.frames.remove(id);
         }
         // SAFETY: the holding keeps them.
-        unsafe { frame.tasks.as_ref() }.store.return_loans();
+        if let Err(cause) = unsafe { frame.tasks.as_ref() }.store.return_loans() {
+            self.fail(&frame.run, Error::System(format!("cannot return a lent buffer: {cause}")));
+        }
         contents
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use codelet_core::cursor::Cursor;
 use codelet_core::package::Costs;
 
-use super::{Run, Runtime};
+use super::{Run, Runtime, lock};
 use crate::clock::{self, Nanos};
 use crate::{LinkReport, Report, SubsystemReport, UnitReport};
 
@@ -137,6 +137,12 @@ impl Runtime {
         self.meters.iter().map(|meter| meter.tasks.get()).sum()
     }
 
+    /// Each of this machine's units' busy time so far.
+    pub fn busy_times(&self) -> impl Iterator<Item = Nanos> {
+        let now = clock::now();
+        self.meters[..self.own_meters()].iter().map(move |meter| meter.busy(now))
+    }
+
     pub fn tasks_on_threads(&self) -> u64 {
         self.meters[..self.threads].iter().map(|meter| meter.tasks.get()).sum()
     }
@@ -186,7 +192,7 @@ impl Runtime {
         after: &Reading,
         time: Nanos,
     ) -> Report {
-        let units = self.meters.iter().enumerate().map(|(index, meter)| {
+        let units = self.meters[..self.own_meters()].iter().enumerate().map(|(index, meter)| {
             let (before, after) = (before.units[index], after.units[index]);
             let [_, _, staged_bytes, staged_early_bytes] = growth(before, after);
             let busy_seconds = clock::seconds(time_between(before[0], after[0]).min(time));
@@ -198,7 +204,8 @@ impl Runtime {
                 staged_early_bytes,
             }
         });
-        let subsystems = self.subsystems.iter().enumerate().map(|(index, subsystem)| {
+        let own = &self.subsystems[..self.threads + self.arrays.len()];
+        let subsystems = own.iter().enumerate().map(|(index, subsystem)| {
             let [steals, sleeps, releases, recalls, prefetches, requeues, proxied, evictions] =
                 growth(before.subsystems[index], after.subsystems[index]);
             let (name, tasks) = (
@@ -237,11 +244,13 @@ impl Runtime {
         );
         // A caller that is no unit is left out, unless it has had closures to run.
         let unlisted = usize::from(!self.has_threads && run.tasks[0].get() == 0);
-        Report {
+        let mut report = Report {
             seconds: clock::seconds(time),
             units: units.skip(unlisted).collect(),
             subsystems: subsystems.skip(unlisted).collect(),
             links: links.collect(),
-        }
+        };
+        self.abroad.iter().for_each(|abroad| lock(&run.abroad).report(&abroad.atlas, &mut report));
+        report
     }
 }

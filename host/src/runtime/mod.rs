@@ -4,6 +4,8 @@
 //! the manager's turns, and is given a [`Ticket`] for each cluster to run. Seats release each
 //! other's dependencies through rings, so a counter is never shared.
 
+#[allow(unsafe_code)]
+mod abroad;
 mod callers;
 mod firing;
 #[allow(unsafe_code)]
@@ -42,6 +44,7 @@ use codelet_core::manager::{FrameId, Reach};
 use crossbeam_utils::CachePadded;
 use crossbeam_utils::sync::{Parker, Unparker};
 
+use abroad::FAR;
 pub use callers::{Callers, RunOptions};
 pub use firing::{Ending, Firing, Stop};
 pub use frame::Opening;
@@ -68,6 +71,7 @@ pub use worker::Worker;
 use crate::array::Kind;
 use crate::data::{HOST, Traffic};
 use crate::placement::{Placement, usable_cores};
+use crate::remote::{self, Abroad};
 use crate::topology::Topology;
 use crate::trace::Tracer;
 use crate::{Communication, Error};
@@ -75,7 +79,8 @@ use crate::{Communication, Error};
 /// What a universe's threads share.
 pub struct Runtime {
     pub image: &'static Image,
-    /// The threads, then the arrays.
+    abroad: Option<Arc<Abroad>>,
+    /// The threads, then the arrays, then any envoy.
     subsystems: Vec<Subsystem>,
     threads: usize,
     /// If the placement has none, the caller still has a seat, for closures alone.
@@ -121,23 +126,27 @@ const NO_FRAME: FrameId = 0;
 pub struct Seats {
     pub planes: Vec<HostPlane>,
     pub arrays: Vec<(Seat, Arc<Bell>)>,
+    pub envoy: Option<Seat>,
 }
 
 impl Runtime {
+    /// Gives the first seat too, for the program's callers, unless the program is on another machine.
     pub fn new(
         image: &'static Image,
         placement: &Placement,
-    ) -> Result<(Arc<Self>, Worker, Seats), Error> {
+        abroad: Option<Arc<Abroad>>,
+    ) -> Result<(Arc<Self>, Option<Worker>, Seats), Error> {
         let (threads, has_threads) = (placement.threads.max(1), placement.threads > 0);
         let arrays = &placement.arrays;
-        let (lines, cores) = (Lines::new(threads + arrays.len()), usable_cores());
+        let seats = threads + arrays.len() + usize::from(abroad.is_some());
+        let (lines, cores) = (Lines::new(seats), usable_cores());
         let parkers: Vec<_> = (0..threads).map(|_| Parker::new()).collect();
         let bells = arrays.iter().map(|_| Bell::new()).collect::<Result<Vec<_>, _>>()?;
 
         let (mut subsystems, mut meters, mut homes) = (Vec::new(), Vec::new(), Vec::new());
         let mut add = |name: String, units: Vec<String>, kind, doorbell| {
             let (index, first) = (subsystems.len(), meters.len());
-            if kind != Reach::THREADS || has_threads && index < cores {
+            if if kind == Reach::THREADS { has_threads && index < cores } else { kind != FAR } {
                 homes.resize(homes.len() + units.len(), index as u16);
             }
             meters.extend(units.into_iter().map(|name| CachePadded::new(Meter::new(name))));
@@ -163,9 +172,18 @@ impl Runtime {
             add(array.name(), array.unit_names().collect(), Reach::array(index), doorbell);
         }
 
+        if let Some(abroad) = &abroad {
+            add("envoy".into(), vec!["envoy".into()], FAR, Doorbell::Service(abroad.mesh.bell()));
+        }
+        if homes.is_empty() {
+            homes.push(0);
+        }
+        let is_host = abroad.as_ref().is_none_or(|abroad| abroad.mesh.own == remote::HOST);
+
         let first_plane = Parker::new();
         let runtime = Arc::new(Self {
             image,
+            abroad,
             subsystems,
             threads,
             has_threads,
@@ -194,14 +212,15 @@ impl Runtime {
         });
         let seat = |index| Seat::new(runtime.clone(), index);
         let mut workers = (0..).zip(parkers).map(|(index, own)| Worker::new(seat(index), own));
-        let caller = workers.next().expect("the caller has a seat");
-        let first_plane = HostPlane::First(runtime.clone(), first_plane);
+        let caller = is_host.then(|| workers.next().expect("the caller has a seat"));
+        let first_plane = is_host.then(|| HostPlane::First(runtime.clone(), first_plane));
         let seats = Seats {
-            planes: [first_plane]
+            planes: first_plane
                 .into_iter()
                 .chain(workers.map(Box::new).map(HostPlane::Worker))
                 .collect(),
             arrays: (threads..).zip(bells).map(|(index, bell)| (seat(index), bell)).collect(),
+            envoy: runtime.has_machines().then(|| seat(seats - 1)),
         };
         Ok((runtime, caller, seats))
     }
@@ -234,11 +253,12 @@ impl Runtime {
         &self.traffic.tracer
     }
 
+    /// Whether anything but this machine's threads can run a kernel.
     pub fn has_arrays(&self) -> bool {
-        !self.arrays.is_empty()
+        !self.arrays.is_empty() || self.has_machines()
     }
 
-    /// How many units the placement has.
+    /// How many units the placement has. The other machines count as one.
     pub fn units(&self) -> usize {
         self.meters.len() - usize::from(!self.has_threads)
     }

@@ -10,6 +10,7 @@ use codelet_core::manager::{Reach, Terms};
 use foldhash::HashMap;
 
 use super::Runtime;
+use super::abroad::{FAR, NEAR};
 use crate::Error;
 use crate::clock::{self, Nanos};
 use crate::graph::{Body, Tasks, Word};
@@ -23,10 +24,10 @@ pub enum Pin {
 }
 
 impl Runtime {
-    /// Reads the name of a unit, a subsystem or a kind.
-    pub fn pin(&self, place: &str) -> Result<Pin, String> {
+    /// Reads the name of a unit, a subsystem or a kind of this machine's.
+    pub(super) fn pin_among_own(&self, place: &str) -> Result<Pin, String> {
         let mut among = Reach::NOWHERE;
-        for (subsystem, index) in self.subsystems.iter().zip(0..) {
+        for (subsystem, index) in self.subsystems.iter().zip(0..).filter(|it| it.0.kind != FAR) {
             let mut units = self.meters[subsystem.units.clone()].iter();
             if let Some(unit) = units.position(|meter| *meter.name == *place) {
                 return Ok(Pin::Unit { subsystem: index, unit });
@@ -96,10 +97,13 @@ impl Placing<'_, '_> {
         let is_blocking = tasks.rules_of(task).is_some_and(|rules| rules.is_blocking);
         let call = match tasks.record(task).body {
             Body::Kernel(call) if !is_blocking => call,
-            Body::Join => return Ok((Reach::ANYWHERE, Reach::ANYWHERE)),
+            Body::Join => return Ok((NEAR, NEAR)),
             _ if allowed.meets(Reach::THREADS) => return Ok((Reach::THREADS, Reach::THREADS)),
             _ => return Err("only a host thread can run a closure or a blocking task".into()),
         };
+        if tasks.store.is_spread {
+            return self.reach_among_machines(task, call.function, allowed);
+        }
         let has_threads = runtime.has_threads && allowed.meets(Reach::THREADS);
         let mut reach = if has_threads { Reach::THREADS } else { Reach::NOWHERE };
         let (mut fast, mut cause) = (reach, None);
@@ -124,9 +128,34 @@ impl Placing<'_, '_> {
         let hint =
             if allowed.meets(Reach::THREADS) { ": add `threads:1` to the placement" } else { "" };
         match cause {
+            _ if reach != Reach::NOWHERE && runtime.has_machines() && allowed.meets(FAR) => {
+                Ok((reach | FAR, fast))
+            }
             _ if reach != Reach::NOWHERE => Ok((reach, fast)),
             Some((shortage, kind)) => Err(shortage.describe(kind) + hint),
             None => Err(format!("no image that it could run on has its kernel{hint}")),
+        }
+    }
+
+    /// A kernel is bound, and the dispatcher chooses its machine. A procedure that does not belong on
+    /// one runs here, and its tasks are bound.
+    fn reach_among_machines(
+        &self,
+        task: u32,
+        function: usize,
+        allowed: Reach,
+    ) -> Result<(Reach, Reach), String> {
+        let (abroad, tasks) = (self.runtime.abroad(), self.tasks);
+        let can_run = |machine| abroad.can_run(machine, function);
+        let can_run = match tasks.rules_of(task).and_then(|rules| rules.place.as_deref()) {
+            Some(place) => abroad.atlas.with_place(place).any(can_run),
+            None => abroad.atlas.workers().any(can_run),
+        };
+        match tasks.is_for_one_machine(task) {
+            true if can_run => Ok((FAR, FAR)),
+            true => Err("no image that it could run on has its kernel".into()),
+            false if allowed.meets(Reach::THREADS) => Ok((Reach::THREADS, Reach::THREADS)),
+            false => Err("only a host thread can run a procedure whose buffers overlap".into()),
         }
     }
 
@@ -193,8 +222,11 @@ impl Placer for Placing<'_, '_> {
         };
         let (reach, fast) = self.reach(task, allowed).unwrap_or_else(|cause| {
             self.mistake.get_or_insert((task, cause));
-            (Reach::ANYWHERE, Reach::ANYWHERE)
+            (NEAR, NEAR)
         });
+        if reach == FAR {
+            return (self.runtime.subsystems.len() as u16 - 1, Terms { reach, priority });
+        }
         let Some(Pin::Unit { subsystem, unit }) = pin else {
             return (
                 self.choose_home(task, level, dealt, if self.is_kept { reach } else { fast }),
@@ -208,10 +240,11 @@ impl Placer for Placing<'_, '_> {
 
     fn place_exit(&mut self, dealt: u16) -> (u16, Terms) {
         // Leaving a frame drops its closures, which is no job for an array's service thread.
-        let (home, reach) = match self.tasks.has_closures() {
+        // Nor is fetching loans from other machines.
+        let (home, reach) = match self.tasks.has_closures() || self.tasks.store.is_spread {
             true if usize::from(dealt) >= self.runtime.threads => (0, Reach::THREADS),
             true => (dealt, Reach::THREADS),
-            false => (dealt, Reach::ANYWHERE),
+            false => (dealt, NEAR),
         };
         (home, Terms { reach, priority: 0 })
     }

@@ -10,7 +10,10 @@ use super::meter::Count;
 use super::{Runtime, Suspension, lock};
 use crate::Error;
 use crate::clock::{self, Nanos};
+use crate::remote::Tally;
 use crate::trace::Recorder;
+
+type Sequel = Box<dyn FnOnce(&Run) + Send>;
 
 pub struct Run {
     has_failed: AtomicBool,
@@ -21,13 +24,17 @@ pub struct Run {
     pub(super) tasks: Box<[CachePadded<Count>]>,
     /// Its tasks' waits that a failure ends. Many will be over.
     waits: Mutex<Vec<Weak<Suspension>>>,
+    /// What other machines have done for it.
+    pub(super) abroad: Mutex<Tally>,
+    /// What is done at its end, if no thread waits for that.
+    pub(super) sequel: Mutex<Option<Sequel>>,
     caller: Thread,
     start: Nanos,
 }
 
 impl Run {
     pub(super) fn new(units: usize, spans: Option<Arc<Recorder>>) -> Self {
-        let (has_failed, error, is_over, waits) = Default::default();
+        let (has_failed, error, is_over, waits, abroad, sequel) = Default::default();
         let tasks = (0..units).map(|_| Default::default()).collect();
         Self {
             has_failed,
@@ -36,9 +43,19 @@ impl Run {
             spans,
             tasks,
             waits,
+            abroad,
+            sequel,
             caller: thread::current(),
             start: clock::now(),
         }
+    }
+
+    pub fn is_traced(&self) -> bool {
+        self.spans.is_some()
+    }
+
+    pub fn add_tally(&self, tally: Tally) {
+        lock(&self.abroad).add(tally);
     }
 
     /// How long it has been going.
@@ -107,10 +124,17 @@ impl Runtime {
         self.failing.load(Ordering::Relaxed) != 0
     }
 
-    pub(super) fn end(&self, run: &Run) {
-        // From here on there is nothing for a failure to stop.
+    /// From here on there is nothing for a failure to stop.
+    pub fn finish(&self, run: &Run) {
         if run.has_failed.swap(true, Ordering::Relaxed) {
             self.failing.fetch_sub(1, Ordering::Relaxed);
+        }
+    }
+
+    pub(super) fn end(&self, run: &Run) {
+        self.finish(run);
+        if let Some(sequel) = self.has_machines().then(|| lock(&run.sequel).take()).flatten() {
+            return sequel(run);
         }
         // Release: pairs with `Run::is_over`, after which the caller uses what the tasks wrote.
         run.is_over.store(true, Ordering::Release);

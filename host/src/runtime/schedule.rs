@@ -70,9 +70,11 @@ fn grain(runtime: &Runtime, tasks: &Tasks<'_>, tuning: &Tuning, is_traced: bool)
         || tasks.can_defer
         || tasks.has_rules()
         || !runtime.has_threads
-        || !runtime.can_split;
+        || !runtime.can_split
+        || tasks.store.is_distributed();
     match tuning.grain(tasks.estimated_nanos()) {
         _ if is_exact => Grain::Exact,
+        None if tasks.store.is_spread && tasks.has_kernels => Grain::Exact,
         None if runtime.has_arrays() && tasks.has_kernels && tasks.len() <= FEW => Grain::Exact,
         Some(grain) if runtime.has_arrays() && tasks.has_kernels && grain.nanos() >= SHORTEST => {
             Grain::Exact

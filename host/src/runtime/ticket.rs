@@ -9,6 +9,7 @@ use codelet_core::cursor::Cursor;
 use codelet_core::job::Stage;
 use codelet_core::manager::{Dispatch, Reach};
 use codelet_objects::sys;
+use smallvec::SmallVec;
 
 use super::frame::{Caller, Contents, Frame, Standing};
 use super::{Ending, Firing, Opening, Run, Runtime, Stop};
@@ -268,7 +269,7 @@ impl Ticket {
         std::iter::successors(self.frame.caller(), |(caller, _)| caller.frame.caller())
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         const MOST_OUTER: usize = 4;
         let mut name = self.tasks().name(self.task());
         for (depth, (caller, is_distant)) in self.callers().enumerate() {
@@ -403,9 +404,16 @@ impl Runtime {
 
     /// Hands in a ticket that has no slot.
     pub(super) fn release(&self, ticket: Ticket) {
+        self.release_some(&ticket, |_| true);
+    }
+
+    /// The same, where only some of its dependants are still to be released.
+    pub(super) fn release_some(&self, ticket: &Ticket, is_due: impl Fn(u32) -> bool) {
         ticket.return_permits();
         let (frame, mut mailed) = (&ticket.frame, Vec::new());
-        for &next in frame.plan.successors(ticket.cluster) {
+        // The frame may close as soon as the last has arrived.
+        let successors = frame.plan.successors(ticket.cluster).iter().copied();
+        for next in SmallVec::<[u32; 8]>::from_iter(successors.filter(|&next| is_due(next))) {
             let home = frame.plan.home(next);
             self.subsystems[home].turn().arrive(frame.cluster(next));
             mailed.extend((!mailed.contains(&home)).then_some(home));

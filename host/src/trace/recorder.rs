@@ -13,9 +13,6 @@ use crate::runtime::lock;
 /// What [`Tracer::record`] takes. Times are on the host's clock, and any name gets a track.
 #[derive(Clone)]
 pub enum Event {
-    /// A task ran on a unit that reports to no ticket here.
-    #[allow(dead_code, reason = "only another machine's units do")]
-    Task { name: String, unit: Arc<str>, time: Range<Nanos> },
     /// Bytes went from one memory to another, named as in a `LinkReport`.
     Transfer { from: Arc<str>, to: Arc<str>, bytes: u64, time: Range<Nanos> },
     /// A manager took ready work from another, named as in a `SubsystemReport`.
@@ -53,8 +50,7 @@ impl Tracer {
 
     /// Starts to record a run on so many units.
     pub fn start(&self, units: usize) -> Arc<Recorder> {
-        let spans = (0..units).map(|_| CachePadded::default()).collect();
-        let recorder = Arc::new(Recorder { spans, ..Recorder::default() });
+        let recorder = Arc::new(Recorder::new(units));
         let mut recorders = lock(&self.recorders);
         recorders.push(recorder.clone());
         self.is_on.store(true, Relaxed);
@@ -75,13 +71,9 @@ impl Tracer {
 
         let mut trace = Trace { units, unlisted, time, ..Trace::default() };
         trace.frames.append(&mut lock(&recorder.frames));
-        recorder.spans.iter().for_each(|spans| trace.spans.append(&mut lock(spans)));
+        trace.spans = recorder.take_spans();
         for event in lock(&recorder.events).drain(..) {
             let (is_steal, from, to, amount, Range { start, end }) = match event {
-                Event::Task { name, unit, time } => {
-                    trace.add_span(&unit, name, "on another machine", time);
-                    continue;
-                }
                 Event::Transfer { from, to, bytes, time } => (false, from, to, bytes, time),
                 Event::Steal { from, to, tasks, at } => (true, from, to, tasks, at..at),
             };
@@ -101,6 +93,19 @@ pub struct Recorder {
 }
 
 impl Recorder {
+    pub fn new(units: usize) -> Self {
+        Self { spans: (0..units).map(|_| CachePadded::default()).collect(), ..Self::default() }
+    }
+
+    pub fn take_spans(&self) -> Vec<Span> {
+        self.spans.iter().flat_map(|spans| std::mem::take(&mut *lock(spans))).collect()
+    }
+
+    /// For the units of other machines, and for jobs.
+    pub fn ran_elsewhere(&self, span: Option<Span>) {
+        lock(&self.spans[0]).extend(span);
+    }
+
     pub fn ran(&self, span: Span) {
         lock(&self.spans[span.unit]).push(span);
     }

@@ -4,7 +4,7 @@
 //! placement, named `CHECK::PLACEMENT`, so either half can be given to `cargo test` as a filter.
 //! One that is listed after `by_placement:` is a `fn(&str)`, and starts its own universe.
 
-/// The one list of placements.
+/// The one list of placements. A `+` comes before each node's units.
 macro_rules! conformance {
     ($($check:ident),* $(,)?) => {$(
         conformance!(@ $check, |placement| super::$check(&crate::support::start(placement)));
@@ -27,12 +27,15 @@ macro_rules! conformance {
             small_memories = "threads:1,qemu-local:3",
         );
     };
-    (@ $check:ident, $run:expr; $($name:ident = $placement:literal,)*) => {
+    (@ $check:ident, $run:expr; $($(#[$mark:meta])* $name:ident = $placement:literal,)*) => {
         mod $check {$(
             #[test]
+            $(#[$mark])*
             fn $name() {
                 let run: fn(&str) = $run;
-                run(&crate::support::prebuilt($placement));
+                let lab = $placement.contains('+').then(|| crate::support::Lab::of($placement));
+                let own = || crate::support::prebuilt($placement);
+                run(&lab.as_ref().map_or_else(own, |lab| lab.file.clone()));
             }
         )*}
     };

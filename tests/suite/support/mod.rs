@@ -4,6 +4,7 @@
 mod allocations;
 #[allow(unsafe_code)]
 mod barrier;
+mod lab;
 mod links;
 pub mod patchwork;
 mod planes;
@@ -21,6 +22,7 @@ use codelet_tests::data::increment;
 
 pub use allocations::{allocations, peak_bytes};
 pub use barrier::Barrier;
+pub use lab::{Lab, machine_file, node};
 pub use links::{MODES, links, start_prebuilt, start_with};
 pub use planes::{Journal, Reports, is_hart, pairs};
 pub use scenario::{Process, Scenario};

@@ -109,6 +109,11 @@ impl Drop for Scenario {
 pub struct Process(u32);
 
 impl Process {
+    /// One that the test has had started.
+    pub fn of(id: u32) -> Self {
+        Self(id)
+    }
+
     pub fn kill(self) {
         self.signal(Signal::KILL);
     }

@@ -18,7 +18,7 @@ pub use mail::{Mapped, Switchboard};
 pub use small::Small;
 pub(crate) use stream::{Received, Stream};
 
-use crate::owner::Client;
+pub use crate::owner::{Client, client_on};
 
 /// What one slot of a ring holds.
 pub type Slot = [u32; WORDS];
@@ -30,6 +30,15 @@ pub type Reach = Box<dyn Fn(&[u8]) -> Option<u32> + Send + Sync>;
 pub trait Lane: Send {
     /// Sends a slot, unless the link is full. `is_streaming` hints that more will follow.
     fn send(&self, slot: &Slot, is_streaming: bool) -> bool;
+    /// Sends some whole slots from the start of `bytes` at once, if it has a quicker way to, and
+    /// returns their size.
+    fn send_run(&self, _bytes: &[u8]) -> usize {
+        0
+    }
+    /// The same for taking slots, of up to `most` bytes.
+    fn receive_run(&self, _most: usize, _take: &mut dyn FnMut(&[u8])) -> usize {
+        0
+    }
     /// Whether `send` would succeed.
     fn has_room(&self) -> bool;
     /// Takes the oldest slot, if there is one.

@@ -26,7 +26,7 @@ const SHORT: usize = 8;
 #[repr(C, align(8))]
 pub struct Small {
     _offset: u32,
-    pub(super) slot: Slot,
+    pub slot: Slot,
 }
 
 impl Small {

@@ -93,6 +93,12 @@ impl<L: Lane + ?Sized> Stream<L> {
     fn send_slot(&mut self) -> bool {
         let Some(message) = self.backlog.front() else { return false };
         let bytes = message.body.bytes();
+        if let Some(sent) = self.sent.as_mut().filter(|sent| bytes.len() - **sent > LONG)
+            && let size @ 1.. = self.lane.send_run(&bytes[*sent..bytes.len() - 1])
+        {
+            *sent += size;
+            return true;
+        }
         let mut small = Small::default();
         let sent = match self.sent {
             None => {
@@ -177,12 +183,22 @@ impl<L: Lane + ?Sized> Stream<L> {
     fn receive_rest(&mut self, mut has_read: bool) -> Option<Message> {
         let (message, missing) = self.arriving.as_mut()?;
         let mut slot = Slot::default();
-        while *missing > 0 && self.lane.receive(&mut slot) {
-            let bytes = &slot.as_bytes()[..size_of::<Slot>().min(*missing)];
+        let mut keep = |bytes: &[u8]| {
             if let Body::Large(extra) = &mut message.body {
                 extra.bytes.extend(bytes).expect("the room is reserved");
             }
-            *missing -= bytes.len();
+        };
+        while *missing > 0 {
+            let mut size =
+                if *missing > LONG { self.lane.receive_run(*missing, &mut keep) } else { 0 };
+            if size == 0 {
+                if !self.lane.receive(&mut slot) {
+                    break;
+                }
+                size = size_of::<Slot>().min(*missing);
+                keep(&slot.as_bytes()[..size]);
+            }
+            *missing -= size;
             has_read = true;
         }
         if has_read {

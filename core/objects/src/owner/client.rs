@@ -24,8 +24,11 @@ const PATIENCE: u32 = if cfg!(loom) { 0 } else { 64 };
 const FAVOURS: usize = 16;
 
 /// An owner's end of a lane, of any kind.
+#[doc(hidden)]
 pub trait Client {
+    /// Whether `serve` would get further.
     fn has_mail(&self) -> bool;
+    /// See [`Lane::set_polling`].
     fn set_polling(&self, is_polling: bool);
     /// Serves some of the calls that have come, and returns the last one's depth, or 0 if more are
     /// waiting. A client that `is_regular` is given a moment to call again.
@@ -35,6 +38,7 @@ pub trait Client {
     fn send_deferred(&mut self);
 }
 
+/// What [`Lane::into_client`] returns.
 pub fn client_on(lane: Box<impl Lane + 'static>) -> Box<dyn Client> {
     Box::new(ClientOn { stream: Stream::new(lane), deferred: Vec::new() })
 }

@@ -180,7 +180,10 @@ impl<'a> Service<'a> {
             let knocks = link.switchboard.knocks(*channel);
             if std::mem::replace(seen, knocks) != knocks {
                 // Only a call from the host can have started this, so there is one.
-                self.exchange.get().into_iter().for_each(|exchange| exchange.answer(*channel));
+                self.exchange
+                    .get()
+                    .into_iter()
+                    .for_each(|exchange| exchange.answer((channel.caller, channel.owner)));
             }
         }
     }

@@ -15,6 +15,7 @@ use codelet_core::loan::Rows;
 use foldhash::HashMap;
 
 use crate::data::Residence;
+use crate::remote::Spread;
 
 /// A use's word keeps an index in 28 bits.
 const MOST: usize = 1 << 28;
@@ -92,6 +93,19 @@ pub struct Spot<'a> {
     pub residence: Option<(&'a Arc<Residence>, Area)>,
 }
 
+impl<'a> Spot<'a> {
+    /// Makes the host's bytes fit to be used in this mode.
+    #[inline]
+    pub fn bring_home(&self, mode: Mode) -> Result<(), String> {
+        self.residence.map_or(Ok(()), |(residence, area)| residence.fetch(area, mode))
+    }
+
+    /// The record of its block's copies on machines, and its area in that block.
+    pub fn spread(&self) -> Option<(&'a Arc<Spread>, Area)> {
+        self.residence.and_then(|(residence, area)| Some((residence.spread.as_ref()?, area)))
+    }
+}
+
 /// A value of any type, and what drops it.
 struct Owned(NonNull<u8>, unsafe fn(NonNull<u8>));
 
@@ -106,6 +120,8 @@ pub struct Store<'env> {
     pub graph: u64,
     /// Whether buffers can be anywhere but at the host.
     pub has_arrays: bool,
+    /// Whether its kernels are sent to machines as jobs. A job's own frames stay where they are.
+    pub is_spread: bool,
     pub has_cells: bool,
     blocks: Vec<Block>,
     roots: usize,
@@ -123,11 +139,12 @@ pub struct Store<'env> {
 unsafe impl Send for Store<'_> {}
 
 impl<'env> Store<'env> {
-    pub fn new(graph: u64, has_arrays: bool) -> Self {
+    pub fn new(graph: u64, has_arrays: bool, is_spread: bool) -> Self {
         let (blocks, roots, parts, known_parts, imports, loans, owned, env) = Default::default();
         Self {
             graph,
             has_arrays,
+            is_spread,
             has_cells: false,
             blocks,
             roots,
@@ -198,9 +215,22 @@ impl<'env> Store<'env> {
 
     pub fn add_lent_mut(&mut self, bytes: &'env mut [u8], shape: Shape) -> Key {
         let key = self.add_data(bytes.into(), shape, true);
+        self.note_loan();
+        key
+    }
+
+    /// # Safety
+    /// The rows are as good as borrowed for `'env`, and mutably if they are writable.
+    pub unsafe fn add_rows(&mut self, rows: Rows, is_writable: bool) -> Key {
+        let key = self.add_block(rows, None, is_writable);
+        is_writable.then(|| self.note_loan());
+        key
+    }
+
+    /// Has the last block brought home at the end of each run.
+    fn note_loan(&mut self) {
         let residence = self.blocks.last().and_then(|block| block.residence.clone());
         self.loans.extend(residence.map(|(residence, _)| residence));
-        key
     }
 
     fn add_data(&mut self, bytes: NonNull<[u8]>, shape: Shape, is_writable: bool) -> Key {
@@ -214,9 +244,14 @@ impl<'env> Store<'env> {
                 (Rows::packed(start, size.div_ceil(piece).max(1), piece.min(size)), Some(size))
             }
         };
+        self.add_block(rows, cut, is_writable)
+    }
+
+    fn add_block(&mut self, rows: Rows, cut: Option<usize>, is_writable: bool) -> Key {
         // SAFETY: the bytes last until `drop` has closed it, unless they are lent and this is
         // leaked. Then `return_loans` has left it nothing to write.
-        let residence = self.has_arrays.then(|| (unsafe { Residence::new(rows) }, 0));
+        let residence =
+            self.has_arrays.then(|| (unsafe { Residence::new(rows, self.is_spread) }, 0));
         self.add(Block {
             first: 0,
             rows,
@@ -327,6 +362,18 @@ impl<'env> Store<'env> {
         Self::spot_in(self.root(root), area)
     }
 
+    /// See [`Spot::spread`].
+    pub fn spread(&self, word: Word) -> Option<(&Arc<Spread>, Area)> {
+        (word.mode() != Mode::End).then(|| self.spot(word).spread())?
+    }
+
+    /// Whether any of its buffers has been given homes.
+    pub fn is_distributed(&self) -> bool {
+        let residences =
+            self.blocks.iter().take_while(|_| self.is_spread).flat_map(|it| &it.residence);
+        residences.flat_map(|(residence, _)| &residence.spread).any(|it| it.homes.get().is_some())
+    }
+
     /// Where a part of one of this graph's own roots is.
     ///
     /// # Panics
@@ -350,8 +397,8 @@ impl<'env> Store<'env> {
     }
 
     /// Brings home all that was lent, since its owner may look once the run is over.
-    pub fn return_loans(&self) {
-        self.loans.iter().for_each(|residence| residence.bring_all_home());
+    pub fn return_loans(&self) -> Result<(), String> {
+        self.loans.iter().map(|residence| residence.fetch_all()).fold(Ok(()), Result::and)
     }
 }
 

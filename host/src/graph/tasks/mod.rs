@@ -75,7 +75,11 @@ impl<'env> Tasks<'env> {
             words: spare.words,
             records: spare.records,
             closures: Closures::new(spare.closures),
-            store: Store::new(GRAPHS.fetch_add(1, Ordering::Relaxed), runtime.has_arrays()),
+            store: Store::new(
+                GRAPHS.fetch_add(1, Ordering::Relaxed),
+                runtime.has_arrays(),
+                runtime.has_machines(),
+            ),
             edges: spare.edges,
             estimates,
             names,

@@ -1,0 +1,176 @@
+//! Lanes over a link.
+//!
+//! A lane that has just been used reads the wire itself, so a call and its reply need no other
+//! thread. Otherwise the envoy reads for it.
+
+use std::cell::{Cell, RefCell};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use codelet_objects::link::{Client, Lane, Reach, Slot, Small, client_on};
+use zerocopy::IntoBytes;
+
+use super::pipes::{Key, Signal, WINDOW};
+use super::{Haste, Link};
+
+const SLOT: usize = size_of::<Slot>();
+
+/// How often a lane reads the wire in vain before it leaves that to the envoy. It is a system call,
+/// and a busy thread looks for calls between any two tasks.
+const KEENNESS: u32 = 500;
+
+pub fn key(caller: u16, owner: u16) -> Key {
+    u32::from(caller) << 16 | u32::from(owner)
+}
+
+pub fn ends(key: Key) -> (u16, u16) {
+    ((key >> 16) as u16, key as u16)
+}
+
+struct NetLane {
+    link: Arc<Link>,
+    pipe: usize,
+    signal: Arc<Signal>,
+    /// Whole slots that have come, and how many of their bytes have been taken.
+    mail: RefCell<Vec<u8>>,
+    taken: Cell<usize>,
+    keenness: Cell<u32>,
+    /// Whether it has had mail since it last found none. The wire is then likely to be empty.
+    is_sated: Cell<bool>,
+    is_polling: Cell<bool>,
+}
+
+impl Link {
+    /// Opens this machine's end of the lane from a system to a plane, once.
+    pub fn lane(self: &Arc<Self>, caller: u16, owner: u16) -> Box<dyn Lane> {
+        let pipes = &mut self.lock().pipes;
+        let pipe = pipes.index(key(caller, owner));
+        let (link, signal) = (self.clone(), pipes.all[pipe].signal.clone());
+        let (mail, taken, keenness, is_sated, is_polling) = Default::default();
+        Box::new(NetLane { link, pipe, signal, mail, taken, keenness, is_sated, is_polling })
+    }
+}
+
+impl NetLane {
+    /// Queues as many whole slots as there is room for, and returns their size.
+    #[inline]
+    fn write(&self, bytes: &[u8], haste: Haste) -> usize {
+        let state = &mut *self.link.lock();
+        let size = bytes.len().min(WINDOW - state.pipes.all[self.pipe].unread) / SLOT * SLOT;
+        if size > 0 {
+            state.pipes.write(self.pipe, &bytes[..size]);
+            self.link.dispatch(state, haste);
+        }
+        self.keenness.set(KEENNESS);
+        size
+    }
+
+    /// Gives `take` up to `most` bytes of mail, and returns how many.
+    #[inline]
+    fn read(&self, most: usize, take: impl FnOnce(&[u8])) -> usize {
+        if !self.has_mail() {
+            return 0;
+        }
+        let (mail, start) = (self.mail.borrow(), self.taken.get());
+        let size = most.min(mail.len() - start);
+        take(&mail[start..][..size]);
+        self.taken.set(start + size);
+        size
+    }
+
+    #[inline(never)]
+    fn collect(&self) -> bool {
+        let (link, state) = (&self.link, &mut *self.link.lock());
+        // Whatever was gathering has no more to wait for.
+        if link.is_dirty.load(Relaxed) {
+            link.push(state);
+        }
+        let has_mail = self.signal.has_mail.load(Relaxed);
+        if !has_mail && !self.is_sated.replace(false) && self.keenness.get() > 0 {
+            link.pull(state);
+            self.keenness.set(self.keenness.get() - 1);
+            if self.is_polling.get() {
+                link.porter.set_driven(self.keenness.get() > 0);
+            }
+        }
+        if !self.signal.has_mail.load(Relaxed) {
+            return false;
+        }
+        self.signal.has_mail.store(false, Relaxed);
+        let (mail, inbox) = (&mut *self.mail.borrow_mut(), &mut state.pipes.all[self.pipe].inbox);
+        mail.clear();
+        std::mem::swap(mail, inbox);
+        inbox.extend(mail.drain(mail.len() / SLOT * SLOT..));
+        if state.pipes.take(self.pipe, mail.len()) {
+            link.dispatch(state, Haste::Now);
+        }
+        self.taken.set(0);
+        self.keenness.set(KEENNESS);
+        self.is_sated.set(true);
+        !mail.is_empty()
+    }
+}
+
+impl Lane for NetLane {
+    fn send(&self, slot: &Slot, _: bool) -> bool {
+        self.write(slot.as_bytes(), Haste::Soon) > 0
+    }
+
+    fn send_run(&self, bytes: &[u8]) -> usize {
+        self.write(bytes, Haste::Soon)
+    }
+
+    #[inline]
+    fn post(&self, small: &Small, is_streaming: bool) -> bool {
+        self.write(small.slot.as_bytes(), if is_streaming { Haste::Soon } else { Haste::Now }) > 0
+    }
+
+    fn notify(&self) {
+        if self.link.is_dirty.load(Relaxed) {
+            self.link.push(&mut self.link.lock());
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        self.link.lock().pipes.all[self.pipe].unread + SLOT <= WINDOW
+    }
+
+    #[inline]
+    fn receive(&self, slot: &mut Slot) -> bool {
+        self.read(SLOT, |bytes| slot.as_mut_bytes().copy_from_slice(bytes)) > 0
+    }
+
+    fn receive_run(&self, most: usize, take: &mut dyn FnMut(&[u8])) -> usize {
+        self.read(most / SLOT * SLOT, take)
+    }
+
+    #[inline]
+    fn fetch(&self, small: &mut Small) -> bool {
+        self.receive(&mut small.slot)
+    }
+
+    #[inline]
+    fn has_mail(&self) -> bool {
+        self.taken.get() < self.mail.borrow().len()
+            || (self.keenness.get() > 0 || self.signal.has_mail.load(Relaxed)) && self.collect()
+    }
+
+    fn set_polling(&self, is_polling: bool) {
+        self.link.lock().pipes.all[self.pipe].is_polling = is_polling;
+        if self.is_polling.replace(is_polling) && !is_polling && self.keenness.get() > 0 {
+            self.link.porter.set_driven(false);
+        }
+    }
+
+    fn reach(&self) -> Reach {
+        Box::new(|_| None)
+    }
+
+    fn borrow(&self, _: u32, _: usize) -> Option<&[u8]> {
+        None
+    }
+
+    fn into_client(self: Box<Self>) -> Box<dyn Client> {
+        client_on(self)
+    }
+}

@@ -1,0 +1,257 @@
+//! How a machine joins a universe, before its link to the host is open.
+//!
+//! 1. The host sends its [`Terms`].
+//! 2. The machine answers with its [`Profile`], unless its image does not match.
+//! 3. The host sends the [`Muster`] of all machines.
+//! 4. The machine starts its arrays, links itself to the others, and answers with its [`Abilities`].
+
+use std::io::{self, ErrorKind};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use codelet_core::kernel::{Function, Image, Service};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::mesh::{Link, Wire};
+use super::{Abilities, Abroad, Atlas, HOST, Machine, Mesh, Profile};
+use crate::net::Contact;
+use crate::placement::Settings;
+use crate::universe::Parts;
+use crate::{Error, Placement, Universe};
+
+/// Of all that machines say to each other after their first word.
+const VERSION: u32 = 1;
+/// A machine may have firmware to build first.
+pub const PATIENCE: Duration = Duration::from_secs(600);
+const LONGEST: usize = 64 << 20;
+
+/// A wire on which the two ends take turns, and wait.
+pub struct Parley {
+    wire: Box<dyn Wire>,
+    read: Vec<u8>,
+}
+
+impl Parley {
+    pub fn new(wire: Box<dyn Wire>) -> Self {
+        Self { wire, read: Vec::new() }
+    }
+
+    pub fn say(&mut self, message: &impl Serialize) -> io::Result<()> {
+        let body = postcard::to_extend(message, Vec::new()).map_err(io::Error::other)?;
+        let head = [VERSION, body.len() as u32].map(u32::to_le_bytes);
+        self.wire.send(&[head.as_flattened(), &body].concat())?;
+        let deadline = Instant::now() + PATIENCE;
+        while !self.wire.flush()? {
+            self.pause(PollFlags::OUT, deadline)?;
+        }
+        Ok(())
+    }
+
+    pub fn hear<T: DeserializeOwned>(&mut self, patience: Duration) -> io::Result<T> {
+        let deadline = Instant::now() + patience;
+        self.fill(8, deadline)?;
+        let word = |at: usize| u32::from_le_bytes(std::array::from_fn(|byte| self.read[at + byte]));
+        let (version, end) = (word(0), 8 + word(4) as usize);
+        if version != VERSION || end > LONGEST {
+            return Err(io::Error::other(format!(
+                "it speaks protocol {version}, and this {VERSION}"
+            )));
+        }
+        self.fill(end, deadline)?;
+        let message = postcard::from_bytes(&self.read[8..end]).map_err(io::Error::other);
+        self.read.drain(..end);
+        message
+    }
+
+    fn fill(&mut self, size: usize, deadline: Instant) -> io::Result<()> {
+        while self.read.len() < size {
+            let (before, Self { wire, read }) = (self.read.len(), &mut *self);
+            let outcome = wire.receive(&mut |bytes| (read.extend_from_slice(bytes), Ok(())).1);
+            // A refusal comes just before the other end hangs up.
+            if self.read.len() == before && !outcome? {
+                self.pause(PollFlags::IN, deadline)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn pause(&self, flags: PollFlags, deadline: Instant) -> io::Result<()> {
+        let left = deadline.checked_duration_since(Instant::now());
+        let left = left.ok_or_else(|| io::Error::new(ErrorKind::TimedOut, "it does not answer"))?;
+        match self.wire.socket() {
+            // After a signal the caller looks, and waits again.
+            Some(socket) => {
+                _ = poll(&mut [PollFd::new(&socket, flags)], Timespec::try_from(left).ok().as_ref())
+            }
+            None => std::thread::sleep(Duration::from_millis(1)),
+        }
+        Ok(())
+    }
+
+    /// Gives the wire to a link. `epoch` counts how often either machine has come back.
+    pub fn open(self, link: &Arc<Link>, epoch: u32) {
+        link.attach(self.wire, &self.read, epoch);
+    }
+
+    /// The same, in the place of a link that has been lost.
+    pub fn reopen(self, mesh: &Mesh, peer: Machine, epoch: u32) {
+        mesh.rejoin(peer, self.wire, &self.read, epoch);
+    }
+}
+
+/// What the host tells a machine first.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Terms {
+    pub machine: Machine,
+    pub name: Arc<str>,
+    /// Its units, unless a node has granted it some. Empty for one thread to each core.
+    pub placement: String,
+    pub settings: Settings,
+    pub silence: Duration,
+    pub watches_all: bool,
+    /// Which of a binary's images is meant.
+    pub identity: u64,
+    /// The host's image: each function's fingerprint and name, and whether it is a kernel.
+    pub functions: Vec<(u64, String, bool)>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Muster {
+    pub atlas: Atlas,
+    /// How to reach each machine that has a node and is not lost, and how often it has come back.
+    pub contacts: Vec<(Option<Contact>, u32)>,
+}
+
+/// An error, and whether the request was at fault.
+type Refusal = (String, bool);
+
+fn refusal(error: &Error) -> Refusal {
+    (error.to_string(), error.is_bad_input())
+}
+
+impl Terms {
+    /// Those of the host itself.
+    pub fn new(image: &Image, placement: &Placement, silence: Duration, watches_all: bool) -> Self {
+        let entry = |function: &Function| {
+            let is_kernel = matches!(function.service, Service::Kernel(_));
+            (function.fingerprint, function.name.into(), is_kernel)
+        };
+        Self {
+            machine: HOST,
+            name: "host".into(),
+            placement: String::new(),
+            settings: placement.settings(),
+            silence,
+            watches_all,
+            identity: crate::net::Wanted::of(image).identity,
+            functions: image.functions.iter().map(entry).collect(),
+        }
+    }
+
+    /// An image may leave kernels out, and is then not given those.
+    fn check(&self, image: &Image) -> Result<(), Error> {
+        let is_the_hosts = |own: &Function| self.functions.iter().any(|it| it.0 == own.fingerprint);
+        let is_amiss = |(fingerprint, name, is_kernel): &&(u64, String, bool)| {
+            let is_namesake = |own: &Function| own.name == name && !is_the_hosts(own);
+            image.index_of(*fingerprint).is_none()
+                && (!is_kernel || image.functions.iter().any(is_namesake))
+        };
+        self.functions.iter().find(is_amiss).map_or(Ok(()), |(_, name, _)| {
+            Err(Error::Placement(format!("its image has no `{name}` with the host's signature")))
+        })
+    }
+
+    fn abroad(&self, atlas: Atlas) -> Result<Arc<Abroad>, Error> {
+        let names = Vec::from_iter(atlas.machines.iter().map(|machine| machine.name.clone()));
+        Ok(Arc::new(Abroad {
+            mesh: Arc::new(Mesh::new(self.machine, &names)?),
+            atlas,
+            functions: self.functions.iter().map(|function| function.0).collect(),
+            abilities: OnceLock::new(),
+            silence: self.silence,
+            watches_all: self.watches_all,
+            cache: self.settings.cache,
+            has_lost: false.into(),
+            on_loss: OnceLock::new(),
+        }))
+    }
+}
+
+/// The host's end of a machine that is joining.
+pub struct Recruit {
+    pub terms: Terms,
+    pub parley: Parley,
+}
+
+impl Recruit {
+    pub fn new(mut parley: Parley, terms: Terms) -> Result<Self, Error> {
+        parley.say(&terms).map_err(|cause| Error::System(format!("{}: {cause}", terms.name)))?;
+        Ok(Self { terms, parley })
+    }
+
+    pub fn tell(&mut self, muster: &Muster) -> Result<(), Error> {
+        self.parley.say(muster).map_err(|cause| self.blame((cause.to_string(), false)))
+    }
+
+    pub fn hear<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
+        let answer: io::Result<Result<T, Refusal>> = self.parley.hear(PATIENCE);
+        answer.unwrap_or_else(|cause| Err((cause.to_string(), false))).map_err(|it| self.blame(it))
+    }
+
+    fn blame(&self, (cause, is_bad_input): Refusal) -> Error {
+        let cause = format!("{}: {cause}", self.terms.name);
+        if is_bad_input { Error::Placement(cause) } else { Error::System(cause) }
+    }
+}
+
+/// Starts the host's part of a universe, with the machines that have been sent their terms.
+pub fn lead(
+    parts: Parts,
+    terms: &Terms,
+    mut recruits: Vec<Recruit>,
+    contacts: Vec<(Option<Contact>, u32)>,
+) -> Result<Universe, Error> {
+    let others = recruits.iter_mut().map(Recruit::hear);
+    let machines = [Ok(parts.profile(terms.name.clone()))].into_iter().chain(others);
+    let muster = Muster { atlas: Atlas::new(machines.collect::<Result<_, _>>()?)?, contacts };
+    recruits.iter_mut().try_for_each(|recruit| recruit.tell(&muster))?;
+    let abroad = terms.abroad(muster.atlas)?;
+    let universe = Universe::assemble(parts, Some(abroad.clone()))?;
+    let mut abilities = vec![universe.runtime.abilities(&abroad.functions)];
+    for mut recruit in recruits {
+        abilities.push(recruit.hear()?);
+        recruit.parley.open(&abroad.mesh.link(recruit.terms.machine), 0);
+    }
+    abroad.abilities.get_or_init(|| abilities);
+    Ok(universe)
+}
+
+/// Joins a universe as another machine, and serves until that closes or its host is lost. `connect`
+/// links it to the machines other than the host. An error at the start goes to the host.
+pub fn follow(
+    image: &'static Image,
+    (mut host, terms): (Parley, Terms),
+    placement: Result<Placement, Error>,
+    connect: impl FnOnce(&Arc<Mesh>, &Muster) -> Result<(), Error>,
+) -> io::Result<Option<Universe>> {
+    let parts = terms
+        .check(image)
+        .and_then(|()| Parts::load(image, placement?.on_machine(&terms.name, terms.settings)));
+    let profile: Result<Profile, _> = parts.as_ref().map(|parts| parts.profile(terms.name.clone()));
+    host.say(&profile.map_err(refusal))?;
+    let Ok(parts) = parts else { return Ok(None) };
+    let muster: Muster = host.hear(PATIENCE)?;
+    let started = terms.abroad(muster.atlas.clone()).and_then(|abroad| {
+        connect(&abroad.mesh, &muster)?;
+        Ok((Universe::assemble(parts, Some(abroad.clone()))?, abroad))
+    });
+    let abilities: Result<Abilities, _> =
+        started.as_ref().map(|(universe, abroad)| universe.runtime.abilities(&abroad.functions));
+    host.say(&abilities.map_err(refusal))?;
+    let Ok((mut universe, abroad)) = started else { return Ok(None) };
+    host.open(&abroad.mesh.link(HOST), 0);
+    universe.await_envoy();
+    Ok(Some(universe))
+}

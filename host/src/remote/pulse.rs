@@ -1,0 +1,83 @@
+//! Heartbeats between machines. They also time each link, and set the host's clock beside this one.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use super::letter::Letter;
+use super::mesh::{Haste, Link};
+use super::parley::PATIENCE;
+use super::{Abroad, HOST, Machine};
+use crate::clock::{self, Nanos};
+
+/// Silence is counted in this machine's own beats. So time for which all were stopped, as by a
+/// terminal or a batch system, is not held against any.
+const BEATS: u32 = 6;
+/// So many beats follow each other at once, so that a link is timed before it has much to carry.
+const EARLY: u32 = 4;
+
+pub struct Pulse {
+    own: Machine,
+    silence: Duration,
+    watches_all: bool,
+    /// The beats for which each machine has been silent, and whether it has ever spoken.
+    missed: Vec<(u32, bool)>,
+    next: Nanos,
+    /// How many answers each has given.
+    answers: Vec<u32>,
+    /// The round trip of the sample from which the clocks were last compared, as it has aged.
+    best_trip: Nanos,
+}
+
+impl Pulse {
+    pub fn new(abroad: &Abroad) -> Self {
+        let (&Abroad { silence, watches_all, .. }, count) = (abroad, abroad.atlas.machines.len());
+        let (own, missed, answers) = (abroad.mesh.own, vec![(0, false); count], vec![0; count]);
+        Self { own, silence, watches_all, missed, next: 0, answers, best_trip: Nanos::MAX }
+    }
+
+    pub fn restart(&mut self, machine: Machine) {
+        (self.missed[usize::from(machine)], self.answers[usize::from(machine)]) = ((0, false), 0);
+    }
+
+    /// Beats if that is due, and cuts the links that have been silent. Returns when it next is.
+    pub fn turn(&mut self, links: &[Arc<Link>], now: Nanos) -> Nanos {
+        if now < self.next {
+            return self.next;
+        }
+        let period = self.silence / BEATS;
+        self.next = now + period.as_nanos() as Nanos;
+        let is_watched = |link: &Link| self.watches_all || self.own == HOST || link.peer == HOST;
+        for (link, (missed, has_spoken)) in links.iter().zip(&mut self.missed) {
+            if link.peer == self.own || link.loss().is_some() || !is_watched(link) {
+                continue;
+            }
+            Letter::Ping(now).post(link, Haste::Soon);
+            *missed += 1;
+            if link.has_spoken.swap(false, Relaxed) {
+                (*missed, *has_spoken) = (0, true);
+            }
+            // One that has yet to speak may be waiting for others to start.
+            let limit = if *has_spoken { period * (BEATS - 1) } else { PATIENCE };
+            if period * *missed >= limit {
+                link.cut(format!("it has been silent for {:?}", limit.max(self.silence)));
+            }
+        }
+        self.next
+    }
+
+    /// Takes an answer. Returns what to add to this clock for the host's, if that is now better known.
+    pub fn hear(&mut self, link: &Arc<Link>, sent: Nanos, theirs: Nanos) -> Option<i64> {
+        let (now, answers) = (clock::now(), &mut self.answers[usize::from(link.peer)]);
+        let trip = now.saturating_sub(sent);
+        link.note_round_trip(trip);
+        *answers = answers.saturating_add(1);
+        if *answers < EARLY {
+            Letter::Ping(now).post(link, Haste::Soon);
+        }
+        (link.peer == HOST).then_some(())?;
+        // Clocks drift, so an old sample gives way in the end.
+        self.best_trip = self.best_trip.saturating_add(self.best_trip / 16).min(trip);
+        (self.best_trip == trip).then(|| theirs.wrapping_sub(sent + trip / 2) as i64)
+    }
+}
