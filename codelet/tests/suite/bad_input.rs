@@ -74,3 +74,29 @@ fn a_trace_that_does_not_fit_on_the_disk_gives_status_1() {
     let message = complaint(&Sandbox::with("g.dot", "digraph { a }"), "g.dot --trace /dev/full", 1);
     assert_eq!(message, "cannot write \"/dev/full\": No space left on device (os error 28)");
 }
+
+#[test]
+fn what_is_past_a_limit_is_refused_before_it_takes_memory() {
+    let names = |prefix| String::from_iter((0..20_000).map(|number| format!("{prefix}{number} ")));
+    let dot = |body: String| ("g.dot", format!("digraph {{ {body}"));
+    for ((name, text), on, expected) in [
+        (dot("{".repeat(100_000)), "threads:1", "nested deeper than the limit of 500"),
+        (
+            dot(format!("{{{}}} -> {{{}}} }}", names('a'), names('b'))),
+            "threads:1",
+            "250000000 edges",
+        ),
+        (dot("a".repeat(17 << 20)), "threads:1", "longer than the limit of 16777216 bytes"),
+        (("g.stg", "1000000000\n0 0 0\n".into()), "threads:1", "the limit of 100000000 tasks"),
+        (("g.stg", "99000000\n0 0 0\n".into()), "threads:1", "the file is cut off"),
+        (dot("a }".into()), "threads:1000000", "takes a count from 1 to 256"),
+        (dot("a }".into()), &["process:16"; 17].join(","), "16 other entries"),
+    ] {
+        let (sandbox, mut command) = (Sandbox::with(name, &text), std::process::Command::new("sh"));
+        command.args(["-ec", "ulimit -v 300000; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_codelet")]);
+        let output =
+            command.arg("run").arg(sandbox.path(name)).args(["--on", on]).output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(2) && message.contains(expected), "{message}");
+    }
+}
