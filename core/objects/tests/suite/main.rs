@@ -23,7 +23,9 @@ mod threads;
 use codelet_objects::{CallError, Lend, Object, Pending, Plane};
 
 mod __private {
+    pub use codelet_core::buffer::Mode;
     pub use codelet_core::kernel::{Fingerprint, Function, Item, Service};
+    pub use codelet_core::signature;
     pub use codelet_objects::{
         Fault, Method, Operation, RawHandle, Slices, Target, postcard_schema, serde, serve,
     };
