@@ -4,7 +4,7 @@ mod machines;
 
 use std::fmt;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use codelet_core::window::MAX_UNITS;
@@ -75,6 +75,43 @@ impl Placement {
     #[must_use]
     pub fn with_communication(self, mode: Communication) -> Self {
         Self { communication: Some(mode), ..self }
+    }
+
+    /// For the tool: has processes run another program. Threads cannot, so they become processes.
+    #[doc(hidden)]
+    pub fn for_program(mut self, program: &Path) -> Result<Self, Error> {
+        if let threads @ 1.. = std::mem::take(&mut self.threads) {
+            self.add(&format!("process:{}", threads.min(MAX_UNITS))).map_err(Error::Placement)?;
+        }
+        for array in self.arrays.iter_mut().filter(|array| array.kind.is_process()) {
+            array.image.get_or_insert_with(|| program.into());
+        }
+        Ok(self)
+    }
+
+    /// For the tool: has boards run this firmware. Threads alone stand for one core of `board`.
+    #[doc(hidden)]
+    pub fn for_firmware(mut self, firmware: &Path, board: &str) -> Result<Self, Error> {
+        if self.arrays.is_empty() {
+            self.threads = 0;
+            self.add(&format!("{board}:1")).map_err(Error::Placement)?;
+        }
+        let is_idle = |array: &Array| array.kind.is_process() && array.image.is_none();
+        if self.threads > 0 || self.arrays.iter().any(is_idle) {
+            let advice =
+                "name only boards, or give a process its own program, as in `process:2=FILE`";
+            return Err(Error::Placement(format!("{firmware:?} is firmware: {advice}")));
+        }
+        self.arrays
+            .iter_mut()
+            .for_each(|array| _ = array.image.get_or_insert_with(|| firmware.into()));
+        Ok(self)
+    }
+
+    /// The first image that it names.
+    #[doc(hidden)]
+    pub fn image(&self) -> Option<&Path> {
+        self.arrays.iter().find_map(|array| array.image.as_deref())
     }
 
     fn of_threads(threads: usize) -> Self {

@@ -3,6 +3,8 @@
 //! All the handles to an object that came from one source share a [`Proxy`], which is one *hold*
 //! at the owner. Its release is a call like any other, so it follows all those made through it.
 
+mod encoded;
+
 use alloc::sync::Arc;
 use core::any::Any;
 use core::fmt;

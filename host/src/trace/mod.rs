@@ -76,6 +76,11 @@ pub struct Trace {
 }
 
 impl Trace {
+    /// Whether it has no task.
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
     /// Adds work that the program has timed itself, such as a call on an object.
     pub fn add(&mut self, unit: &str, name: &'static str, time: Range<Instant>) {
         let (instant, nanos) = *self.epoch.get_or_insert_with(|| (Instant::now(), clock::now()));

@@ -4,7 +4,7 @@ const $ = id => document.getElementById(id);
 const run = JSON.parse($("run").textContent);
 $("run").remove();
 
-const COLOURS = ["#4e79a7", "#f28e2b", "#59a14f", "#b07aa1", "#3fa7a0", "#d4b12f", "#9c755f", "#ff9da7"];
+const COLOURS = ["#76a7dc", "#f29e4b", "#79bd6f", "#c896ba", "#5fc0b9", "#dcbc45", "#bb9580", "#ff9da7"];
 const MOST_ROWS = 20, MOST_ARROWS = 400;
 const colourOf = kind => COLOURS[kind % COLOURS.length];
 const count = number => number.toLocaleString("en");
@@ -114,7 +114,7 @@ function summarise() {
   longest.sort((one, other) => start[one] - start[other]);
   if (critical) {
     const waited = run.critical.reduce((sum, task) => sum + run.wait[task], 0);
-    $("about-critical").textContent = `The longest chain of dependent tasks has ${count(run.critical.length)}. They ran for ` +
+    $("about-critical").textContent = `The longest chain has ${count(run.critical.length)} dependent tasks. They ran for ` +
       `${duration(critical)}, and waited ${duration(waited)} once ready.` + (run.critical.length > MOST_ROWS ? ` These are the ${MOST_ROWS} longest.` : "");
   }
   fill("critical", ["task", "unit", "start", "waited", "ran"], longest.map(task =>

@@ -44,6 +44,8 @@ pub fn write(timeline: &Timeline<'_>, out: &mut impl Write) -> io::Result<()> {
         let about = json!({"from": arrow.from, "to": arrow.to, amount: arrow.amount});
         for (track, name, flow, end) in [(from, given, "s", time.start), (to, taken, "f", time.end)]
         {
+            // At one time, Perfetto takes an `E` before a `B`.
+            let end = end.max(time.start + 1);
             let common = format!(r#""cat":"{kind}","ts":{}"#, Micros(time.start));
             event("B", *track, format_args!(r#""name":"{name}",{common},"args":{about}"#))?;
             event(flow, *track, format_args!(r#""name":"{kind}",{common},"id":{id},"bp":"e""#))?;
