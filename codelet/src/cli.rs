@@ -1,20 +1,22 @@
 //! The options, output and exit statuses that the tool and the examples share.
 
+mod output;
+
 use std::collections::VecDeque;
 use std::fmt::Display;
-use std::fs::File;
 use std::io::{self, ErrorKind, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::prelude::rust_2024::*;
 use std::process::ExitCode;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
-use std::{format, thread};
+use std::{env, thread};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use crate::{CallError, Error, Graph, Placement, Progress, Report, Trace};
+pub use output::{Output, Written};
 
 /// The options of every command that runs a graph. Flatten them into a clap parser.
 #[derive(Clone, Debug, clap::Args)]
@@ -31,6 +33,14 @@ pub struct Options {
     /// Write the last run's timeline, for Perfetto
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
+
+    /// Write a web page on the last run: its timeline, critical path, and where the time went
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
+
+    /// Write the graph before it runs, for Graphviz or `codelet run`
+    #[arg(long, value_name = "FILE")]
+    pub dot: Option<PathBuf>,
 }
 
 /// Why a command did not succeed.
@@ -87,45 +97,76 @@ impl Options {
         mut before_last: impl FnMut(&mut Graph<'env>),
     ) -> Result<Report, Failure> {
         const KEPT: usize = 1000;
-        let unwritable =
-            |cause| format!("cannot write {:?}: {cause}", self.trace.as_ref().unwrap());
-        let file = self.trace.as_ref().map(File::create).transpose();
-        let file = file.map_err(|cause| Failure::bad_input(unwritable(cause)))?;
-
-        let (runs, mut reports, mut trace) = (runs.max(1), VecDeque::new(), Trace::default());
-        let outcome = with_bar(graph.progress(), runs.saturating_mul(graph.len() as u64), || {
-            (1..=runs).try_for_each(|run| {
-                if run == runs {
-                    before_last(graph);
+        Output::all([&self.trace, &self.report, &self.dot].into_iter().flatten().map(|it| &**it))?;
+        if let Some(path) = &self.dot {
+            Output::new(path)?.write(|out| graph.write_dot(out))?.keep()?;
+        }
+        let (runs, mut reports) = (runs.max(1), VecDeque::new());
+        self.traced(|mut trace| {
+            with_bar(graph.progress(), runs.saturating_mul(graph.len() as u64), || {
+                for run in 1..=runs {
+                    if run == runs {
+                        before_last(graph);
+                    }
+                    reports.truncate(KEPT - 1);
+                    reports.push_front(match trace.as_mut().filter(|_| run == runs) {
+                        Some(trace) => graph.run_traced(trace)?,
+                        None => graph.run()?,
+                    });
                 }
-                let is_traced = file.is_some() && run == runs;
-                reports.truncate(KEPT - 1);
-                let report = if is_traced { graph.run_traced(&mut trace) } else { graph.run() };
-                report.map(|report| reports.push_front(report))
+                Ok(())
             })
-        });
-        let written = file.map(|file| trace.write(file)).transpose();
-        outcome?;
-        written.map_err(|cause| Failure::failed(unwritable(cause)))?;
+        })?;
 
         let mut reports = Vec::from(reports);
         reports.sort_by(|one, other| one.seconds.total_cmp(&other.seconds));
         Ok(reports.swap_remove((reports.len() - 1) / 2))
     }
 
+    /// Gives `work` a trace to fill if one is wanted, and writes what that has, even after a failure.
+    pub fn traced<T>(
+        &self,
+        work: impl FnOnce(Option<&mut Trace>) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let open = |path: &Option<PathBuf>| path.as_deref().map(Output::new).transpose();
+        let (timeline, page, mut trace) =
+            (open(&self.trace)?, open(&self.report)?, Trace::default());
+        let outcome = work((timeline.is_some() || page.is_some()).then_some(&mut trace));
+        if outcome.is_err() && trace.is_empty() {
+            return outcome;
+        }
+        let timeline = timeline.iter().map(|file| file.write(|out| trace.write(out)));
+        let page = page.iter().map(|file| file.write(|out| trace.write_page(&title(), out)));
+        let written = timeline.chain(page).try_for_each(|written| written?.keep());
+        outcome.and_then(|value| written.map(|()| value))
+    }
+
     /// Prints a command's result on stdout, as JSON if that was asked for.
     pub fn print(&self, summary: &(impl Serialize + Display)) -> Result<(), Failure> {
-        let text = match self.json {
-            true => serde_json::to_string(summary).map_err(Failure::failed)?,
-            false => summary.to_string(),
-        };
-        match writeln!(io::stdout(), "{text}") {
-            Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
-                Err(Failure::failed(format_args!("cannot write the result: {cause}")))
-            }
-            _ => Ok(()),
-        }
+        print(self.json, summary)
     }
+}
+
+/// Like [`Options::print`], for a command that runs no graph.
+pub fn print(as_json: bool, summary: &(impl Serialize + Display)) -> Result<(), Failure> {
+    let text = match as_json {
+        true => serde_json::to_string(summary).map_err(Failure::failed)?,
+        false => summary.to_string(),
+    };
+    match writeln!(io::stdout(), "{text}") {
+        Err(cause) if cause.kind() != ErrorKind::BrokenPipe => {
+            Err(Failure::failed(format_args!("cannot write the result: {cause}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The command line, without the program's directory.
+fn title() -> String {
+    let mut words = env::args_os();
+    let program = words.next().and_then(|path| Some(Path::new(&path).file_name()?.into()));
+    let words = program.into_iter().chain(words).map(|word| word.to_string_lossy().into_owned());
+    Vec::from_iter(words).join(" ")
 }
 
 fn with_bar<T>(progress: Progress, tasks: u64, work: impl FnOnce() -> T) -> T {

@@ -1,21 +1,28 @@
 //! `codelet run`.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use codelet::cli::{Failure, Options};
+use codelet::cli::{Failure, Options, Output, Written};
 use codelet::{Buffers, Graph, Report, Universe};
 use codelet_core::kernel::Fingerprint;
 use serde::{Serialize, Serializer};
+use serde_json::Value;
 
-use super::graph_file::{self, GraphFile};
+use super::flow::wired::{Builder, Node};
+use super::flow::{Flow, array};
+use super::graph_file::{self, Excerpt, GraphFile, Wiring};
+use super::image::Image;
 use crate::stock::{IMAGE, stock};
 
 pub const EXAMPLES: &str = "\
 Examples:
   codelet run build.dot
-  codelet run tasks.stg --on threads:1,qemu-riscv64:4 --grain 1ms --json";
+  codelet run tasks.stg --on threads:1,qemu-riscv64:4 --grain 1ms --json
+  codelet run tasks.stg --report run.html
+  codelet run filter.dot --image firmware.elf --in x=signal.npy --out y=smooth.npy";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,13 +32,31 @@ pub struct Arguments {
     #[command(flatten)]
     options: Options,
 
-    /// How long the mean task computes, in ns, us, ms or s
+    /// Whose kernels the nodes name: a program, firmware, or a package's directory [default: .]
+    #[arg(long)]
+    image: Option<PathBuf>,
+
+    /// Fill a buffer from a raw or .npy file
+    #[arg(long = "in", value_name = "NAME=FILE", value_parser = parse_pair)]
+    inputs: Vec<(String, PathBuf)>,
+
+    /// Save a buffer, as .npy if the file's name ends so
+    #[arg(long = "out", value_name = "NAME=FILE", value_parser = parse_pair)]
+    outputs: Vec<(String, PathBuf)>,
+
+    /// How long the mean stock task computes, in ns, us, ms or s
     #[arg(long, value_name = "TIME", default_value = "10us", value_parser = parse_time)]
     grain: Duration,
 
     /// Run the graph this many times, and report the median of the last 1000
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
     repeat: u64,
+}
+
+fn parse_pair(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let pair = text.split_once('=').filter(|(_, file)| !file.is_empty());
+    pair.map(|(name, file)| (name.into(), file.into()))
+        .ok_or("expected a buffer's name, `=` and a file")
 }
 
 fn parse_time(text: &str) -> Result<Duration, &'static str> {
@@ -76,18 +101,50 @@ impl fmt::Display for Summary {
             write!(f, ", so at most {:.1} units can be kept busy", work / critical_path)?;
         }
         writeln!(f, "\nchecksum       {checksum}")?;
-        write!(f, "time           {:.2?}", Duration::from_secs_f64(report.seconds))?;
-        if *runs > 1 {
-            write!(f, ", the median of {} runs", runs.min(&1000))?;
-        }
-        write!(f, "\n\n{report}")
+        write_times(f, *runs, report)
     }
 }
 
+/// That of a graph that names kernels.
+#[derive(Serialize)]
+struct Results {
+    tasks: usize,
+    /// What each task returned, if anything.
+    results: BTreeMap<String, Value>,
+    runs: u64,
+    #[serde(flatten)]
+    report: Report,
+}
+
+impl fmt::Display for Results {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "graph          {} tasks", self.tasks)?;
+        for (task, value) in &self.results {
+            writeln!(f, "result         {} = {value}", Excerpt::of(task))?;
+        }
+        write_times(f, self.runs, &self.report)
+    }
+}
+
+fn write_times(f: &mut fmt::Formatter<'_>, runs: u64, report: &Report) -> fmt::Result {
+    write!(f, "time           {:.2?}", Duration::from_secs_f64(report.seconds))?;
+    if runs > 1 {
+        write!(f, ", the median of {} runs", runs.min(1000))?;
+    }
+    write!(f, "\n\n{report}")
+}
+
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
-    let Arguments { file, options, grain, repeat } = arguments;
+    let Arguments { file: path, options, image, inputs, outputs, grain, repeat } = arguments;
     return_freed_memory();
-    let file = graph_file::read(file).map_err(Failure::bad_input)?;
+    let file = graph_file::read(path).map_err(Failure::bad_input)?;
+    if let Some(wiring) = &file.wiring {
+        return run_kernels(arguments, &file, wiring);
+    }
+    if image.is_some() || !inputs.is_empty() || !outputs.is_empty() {
+        let cause = "no node has a `kernel`, so `--image`, `--in` and `--out` mean nothing".into();
+        return Err(Failure::bad_input(graph_file::refusal(path, None, cause)));
+    }
     let (tasks, edges, critical_path) = (file.len(), file.edges(), file.critical_path());
     let work = file.costs.iter().sum();
 
@@ -107,6 +164,41 @@ pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     options.print(&Summary { tasks, edges, critical_path, checksum, runs: *repeat, report, work })
 }
 
+fn run_kernels(arguments: &Arguments, file: &GraphFile, wiring: &Wiring) -> Result<(), Failure> {
+    let Arguments { file: path, options, image, inputs, outputs, grain, repeat } = arguments;
+    let refusal = |(line, cause)| Failure::bad_input(graph_file::refusal(path, line, cause));
+    let image = Image::open(image.as_deref().or(options.on.image()).unwrap_or(Path::new(".")))?;
+    let builder = Builder::new(file, wiring, &image);
+    let inputs = builder.find("--in", inputs).map_err(refusal)?;
+    let outputs = builder.find("--out", outputs).map_err(refusal)?;
+    let files = Output::all(outputs.iter().map(|&(_, path)| path))?;
+
+    let (universe, _) = image.start(&options.on)?;
+    let mut graph = universe.graph();
+    let flow = &mut Flow { graph: &mut graph, is_repeated: *repeat > 1 };
+    let nodes = builder.build(flow, &inputs, outputs.iter().map(|&(node, _)| node), *grain);
+    let nodes = nodes.map_err(refusal)?;
+    let saved = outputs.iter().map(|&(node, path)| {
+        let Node::Buffer(data) = &nodes[node as usize] else { unreachable!("it was found as one") };
+        Ok((array::header(path, &data.shape, data.items)?, data))
+    });
+    let saved = saved.collect::<Result<Vec<_>, String>>().map_err(Failure::bad_input)?;
+    let report = options.repeat(&mut graph, *repeat, |_| ())?;
+
+    let results = nodes.iter().enumerate().filter_map(|(index, node)| {
+        let Node::Kernel(task) = node else { return None };
+        Some(task.value(&graph)?.map(|value| (file.names.get(index).into(), value)))
+    });
+    let results = results.collect::<Result<_, _>>().map_err(Failure::failed)?;
+    // None takes its place until all have been written.
+    let written = files.iter().zip(&saved).map(|(file, (header, data))| {
+        file.write(|out| out.write_all(header).and_then(|()| out.write_all(data.bytes(&graph))))
+    });
+    written.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(Written::keep)?;
+    let tasks = nodes.iter().filter(|node| !matches!(node, Node::Buffer(_))).count();
+    options.print(&Results { tasks, results, runs: *repeat, report })
+}
+
 /// Once glibc has seen a large block freed, it keeps such blocks. The reader frees many that the
 /// graph cannot reuse, which would add half to the peak.
 #[allow(unsafe_code)]
@@ -120,7 +212,7 @@ fn return_freed_memory() {
 
 /// Adds a stock task for each of the file's, and returns the buffers of their values.
 fn build(graph: &mut Graph<'_>, file: GraphFile, grain: Duration, work: f64) -> Buffers<u64> {
-    let GraphFile { names, costs, predecessors } = file;
+    let GraphFile { names, costs, predecessors, .. } = file;
     let values = graph.buffers(vec![0; costs.len()], 1);
     let total_nanos = grain.as_nanos() as f64 * costs.len() as f64;
     let are_equal = costs.iter().all(|&cost| cost == costs[0]);

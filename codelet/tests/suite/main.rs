@@ -1,8 +1,11 @@
 //! The `codelet` crate as its users meet it: the tool from end to end, and the compiler's errors.
 
 mod bad_input;
+mod images;
+mod kernels;
 mod node;
 mod run;
+mod seeing;
 mod tool;
 
 #[test]

@@ -48,6 +48,6 @@ impl Sandbox {
     }
 
     pub fn read_json(&self, name: &str) -> Value {
-        serde_json::from_slice(&fs::read(self.0.path().join(name)).unwrap()).unwrap()
+        serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
     }
 }

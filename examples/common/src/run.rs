@@ -11,7 +11,7 @@ use serde::{Serialize, Serializer};
 #[group(skip)]
 pub struct Options {
     /// Call the same kernels in a plain loop, with no runtime, as a baseline
-    #[arg(long, conflicts_with_all = ["on", "trace"])]
+    #[arg(long, conflicts_with_all = ["on", "trace", "report", "dot"])]
     pub serial: bool,
     #[command(flatten)]
     common: cli::Options,

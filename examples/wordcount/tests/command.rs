@@ -155,5 +155,13 @@ fn a_shard_that_outgrows_its_hart_says_so_from_then_on() {
 fn bad_usage_gives_status_2() {
     assert_fails(wordcount(&["absent.txt"], b""), 2, "cannot read \"absent.txt\"");
     assert_fails(wordcount(&["."], b""), 2, "Is a directory");
-    assert_fails(wordcount(&["-", "--trace", "trace.json"], b""), 2, "--trace");
+    assert_fails(wordcount(&["-", "--dot", "graph.dot"], b""), 2, "--dot");
+}
+
+#[test]
+fn a_trace_has_each_batch() {
+    let output = wordcount(&["-", "--on", "process:1", "--trace", "/dev/stderr"], b"one batch");
+    let trace: serde_json::Value = serde_json::from_slice(&output.stderr).unwrap();
+    let [track, batch] = &trace["traceEvents"].as_array().unwrap()[..] else { panic!("{trace}") };
+    assert_eq!([&track["args"]["name"], &batch["name"]], ["process/0", "Shard::add"]);
 }

@@ -74,8 +74,8 @@ pub enum Cause {
     BadNumeral(Excerpt),
     #[error("the name `{0}` is not UTF-8; save the file as UTF-8")]
     NameEncoding(Excerpt),
-    #[error("task `{task}` names the kernel `{kernel}`, but only the stock kernel can be run")]
-    Kernel { task: Excerpt, kernel: Excerpt },
+    #[error("{0}")]
+    Meaning(String),
 
     #[error("the file is cut off: it has {found} of {declared} tasks, counting the two dummies")]
     MissingTasks { found: usize, declared: usize },
@@ -94,6 +94,15 @@ pub enum Cause {
     TooManyTasks,
     #[error("more than the limit of {} edges", limits::EDGES)]
     TooManyEdges,
+    #[error("more than the limit of {} edges with ports", limits::WIRES)]
+    TooManyWires,
+    #[error("a node has more than the limit of {} attributes", limits::ATTRIBUTES)]
+    TooManyAttributes,
+    #[error(
+        "the first `kernel` follows more than {} attributes and ports; move its node to the top",
+        limits::BEFORE_KERNEL
+    )]
+    LateKernel,
     #[error("subgraphs are nested deeper than the limit of {}", limits::NESTING)]
     TooDeep,
     #[error("a token is longer than the limit of {} bytes", limits::TOKEN_BYTES)]

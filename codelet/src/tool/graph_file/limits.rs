@@ -7,3 +7,9 @@ pub const EDGES: usize = 250_000_000;
 pub const NESTING: usize = 500;
 pub const TOKEN_BYTES: usize = 16 << 20;
 pub const NAME_BYTES: usize = u32::MAX as usize;
+/// Attributes and ports, before the first `kernel` of a file that has one.
+pub const BEFORE_KERNEL: usize = 100_000;
+/// Of one node, in a file that names a kernel.
+pub const ATTRIBUTES: usize = 100;
+/// Edges with ports, in such a file.
+pub const WIRES: usize = 10_000_000;

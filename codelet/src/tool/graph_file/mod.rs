@@ -14,17 +14,19 @@ mod source;
 mod stg;
 #[cfg(test)]
 mod tests;
+mod wiring;
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use self::edges::Edges;
-pub use self::error::ReadError;
 use self::error::{Cause, Result};
+pub use self::error::{Excerpt, ReadError};
 pub use self::names::Names;
 pub use self::predecessors::Predecessors;
 use self::source::Source;
+pub use self::wiring::{Note, Wire, Wiring};
 
 /// An acyclic task graph in which every predecessor has a lower number than its task.
 #[derive(Debug)]
@@ -33,6 +35,8 @@ pub struct GraphFile {
     /// None is negative, and their sum is finite.
     pub costs: Vec<f64>,
     pub predecessors: Predecessors,
+    /// `None` unless a node names a kernel.
+    pub wiring: Option<Wiring>,
 }
 
 impl GraphFile {
@@ -61,6 +65,14 @@ impl GraphFile {
 pub fn read(path: &Path) -> Result<GraphFile, ReadError> {
     let mut file = File::open(path).map_err(|error| Cause::Io(error).in_file(path))?;
     read_from(path, &mut file)
+}
+
+/// For what is found wrong with a file once it has been read.
+pub fn refusal(path: &Path, line: Option<u64>, cause: String) -> ReadError {
+    match line {
+        Some(line) => Cause::Meaning(cause).at(line).in_file(path),
+        None => Cause::Meaning(cause).in_file(path),
+    }
 }
 
 fn read_from(path: &Path, input: &mut dyn Read) -> Result<GraphFile, ReadError> {
@@ -94,6 +106,7 @@ struct Draft {
     names: Names,
     costs: Vec<f64>,
     edges: Edges,
+    wiring: Option<Wiring>,
 }
 
 /// A finite number that is not negative, or `None`.

@@ -7,12 +7,12 @@ use super::{Draft, GraphFile, Names, Predecessors};
 /// How many names a message shows from each end of a long cycle.
 const SHOWN: usize = 10;
 
-pub(super) fn arrange(Draft { names, mut costs, edges }: Draft) -> Result<GraphFile> {
+pub(super) fn arrange(Draft { names, mut costs, edges, wiring }: Draft) -> Result<GraphFile> {
     let count = costs.len();
     costs.shrink_to_fit();
     let predecessors = Predecessors::new(count, &edges);
     if edges.iter().all(|edge| edge.from < edge.to) {
-        return Ok(GraphFile { names, costs, predecessors });
+        return Ok(GraphFile { names, costs, predecessors, wiring });
     }
     let order = sort(count, &predecessors).map_err(|cycle| describe(&cycle, &names, &edges))?;
     // Each part is freed before the next is copied, which keeps the peak low.
@@ -20,7 +20,8 @@ pub(super) fn arrange(Draft { names, mut costs, edges }: Draft) -> Result<GraphF
     let predecessors = predecessors.reordered(&order);
     let names = names.reordered(&order);
     let costs = order.iter().map(|&task| costs[task as usize]).collect();
-    Ok(GraphFile { names, costs, predecessors })
+    let wiring = wiring.map(|wiring| wiring.reordered(&order));
+    Ok(GraphFile { names, costs, predecessors, wiring })
 }
 
 #[derive(Clone, Copy, PartialEq)]

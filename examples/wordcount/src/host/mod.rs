@@ -19,7 +19,7 @@ use text::Blocks;
 
 /// Counts the words of a text, in a table with one shard on each unit.
 #[derive(Parser)]
-#[command(mut_arg("trace", |trace| trace.hide(true)))]
+#[command(mut_arg("dot", |dot| dot.hide(true)))]
 struct Args {
     /// The text, or - for standard input
     file: PathBuf,
@@ -32,8 +32,8 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Args { file, options }: &Args) -> Result<(), Failure> {
-    if options.trace.is_some() {
-        return Err(Failure::bad_input("--trace records a graph's run, and wordcount runs none"));
+    if options.dot.is_some() {
+        return Err(Failure::bad_input("--dot writes a graph, and wordcount runs none"));
     }
     let unreadable = |cause| Failure::bad_input(format_args!("cannot read {file:?}: {cause}"));
     let source: Box<dyn Read> = match file.to_str() {
@@ -43,10 +43,15 @@ fn run(Args { file, options }: &Args) -> Result<(), Failure> {
     let universe = Universe::start(&wordcount::IMAGE, options.on.clone())?;
 
     let start = Instant::now();
-    let (mut blocks, mut shards) = (Blocks::new(source), Shards::new(&universe)?);
-    while let Some(block) = blocks.next().map_err(unreadable)? {
-        shards.count(block)?;
-    }
-    let parts = shards.finish()?;
-    options.print(&Summary::new(parts, start.elapsed().as_secs_f64()))
+    let summary = options.traced(|trace| {
+        let (mut blocks, mut shards) =
+            (Blocks::new(source), Shards::new(&universe, trace.is_some())?);
+        while let Some(block) = blocks.next().map_err(unreadable)? {
+            shards.count(block)?;
+        }
+        let parts = shards.finish()?;
+        trace.into_iter().for_each(|trace| parts.iter().for_each(|part| part.add_to(trace)));
+        Ok(Summary::new(parts, start.elapsed().as_secs_f64()))
+    })?;
+    options.print(&summary)
 }

@@ -3,9 +3,12 @@
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::hash::BuildHasher;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use codelet::cli::Failure;
-use codelet::{CallError, Error, Pending, Plane, Shared, Universe};
+use codelet::{CallError, Error, Pending, Plane, Shared, Trace, Universe};
 use foldhash::quality::FixedState;
 use wordcount::{Full, Shard, ShardHandle, Short, Tally};
 
@@ -22,15 +25,30 @@ pub struct Part {
     pub owner: String,
     pub batches: u64,
     pub tally: Tally,
+    times: Times,
+}
+
+/// When each batch was sent and answered, if that is wanted.
+type Times = Option<Arc<Mutex<Vec<Range<Instant>>>>>;
+
+impl Part {
+    /// The owner takes batches in turn, so each starts once it is sent and the last is answered.
+    pub fn add_to(&self, trace: &mut Trace) {
+        let mut free = None;
+        for time in self.times.iter().flat_map(|times| times.lock().unwrap().clone()) {
+            let start = free.replace(time.end).map_or(time.start, |free| time.start.max(free));
+            trace.add(&self.owner, "Shard::add", start..time.end);
+        }
+    }
 }
 
 pub struct Shards(Vec<Feed>);
 
 impl Shards {
     /// Makes a shard on each plane that the placement names.
-    pub fn new(universe: &Universe) -> Result<Self, Error> {
+    pub fn new(universe: &Universe, is_timed: bool) -> Result<Self, Error> {
         let owners = universe.planes().filter(|plane| plane.name() != "host/0");
-        owners.map(Feed::new).collect::<Result<_, _>>().map(Self)
+        owners.map(|plane| Feed::new(plane, is_timed)).collect::<Result<_, _>>().map(Self)
     }
 
     /// Counts a text that does not end within a word.
@@ -65,7 +83,8 @@ impl Shards {
         let part = |(mut feed, tally): (Feed, _)| {
             feed.catch_up(0)?;
             let tally = feed.wait(tally)?;
-            Ok(Part { owner: feed.shard.owner().into(), batches: feed.batches, tally })
+            let Feed { shard, batches, times, .. } = feed;
+            Ok(Part { owner: shard.owner().into(), batches, tally, times })
         };
         self.0.into_iter().zip(tallies).map(part).collect()
     }
@@ -81,10 +100,11 @@ struct Feed {
     trays: Vec<Shared<Short>>,
     unanswered: VecDeque<Pending<Result<(), Full>>>,
     batches: u64,
+    times: Times,
 }
 
 impl Feed {
-    fn new(plane: Plane) -> Result<Self, Error> {
+    fn new(plane: Plane, is_timed: bool) -> Result<Self, Error> {
         let trays = (0..=MOST_UNANSWERED).map(|_| plane.share(BATCH_BYTES / size_of::<Short>()));
         let trays = trays.collect::<Result<_, _>>()?;
         let (short, long, lengths, unanswered) = Default::default();
@@ -96,6 +116,7 @@ impl Feed {
             trays,
             unanswered,
             batches: 0,
+            times: is_timed.then(Arc::default),
         })
     }
 
@@ -117,7 +138,12 @@ impl Feed {
         let tray = &mut self.trays[self.batches as usize % (MOST_UNANSWERED + 1)];
         let room = tray.get_mut().expect("its last batch has been answered");
         room[..self.short.len()].copy_from_slice(&self.short);
-        let call = self.shard.add(&*tray, self.short.len() as u32, &self.long, &self.lengths);
+        let timing = self.times.clone().map(|times| (times, Instant::now()));
+        let mut call = self.shard.add(&*tray, self.short.len() as u32, &self.long, &self.lengths);
+        if let Some((times, sent)) = timing {
+            call = call
+                .map(move |answer| (times.lock().unwrap().push(sent..Instant::now()), answer).1);
+        }
         self.unanswered.push_back(call);
         self.batches += 1;
         self.short.clear();

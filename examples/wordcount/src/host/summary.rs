@@ -27,7 +27,7 @@ struct Unit {
 impl Summary {
     pub fn new(parts: Vec<Part>, seconds: f64) -> Self {
         let (mut units, mut leaders) = (Vec::new(), Vec::new());
-        for Part { owner, batches, tally: Tally { words, distinct, top } } in parts {
+        for Part { owner, batches, tally: Tally { words, distinct, top }, .. } in parts {
             units.push(Unit { name: owner, tasks: batches, words, distinct });
             leaders.extend(top);
         }

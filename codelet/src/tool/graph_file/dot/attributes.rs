@@ -4,11 +4,12 @@
 //! `cost` hides a `size`, and a default may never reach a node.
 
 use super::super::error::{Cause, Excerpt, Result};
+use super::super::wiring::Notes;
 use super::super::{Names, parse_cost};
 
 const DEFAULT_COST: f64 = 1.0;
 
-/// The first of these that a node has decides its cost, or that it is refused.
+/// The first of these that a node has decides its cost. A kernel takes the time that it takes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Attribute {
     Kernel,
@@ -20,22 +21,22 @@ const ATTRIBUTES: usize = 3;
 
 impl Attribute {
     pub fn named(name: &[u8]) -> Option<Self> {
-        match name {
-            b"kernel" => Some(Self::Kernel),
-            b"cost" => Some(Self::Cost),
-            b"size" => Some(Self::Size),
-            _ => None,
-        }
+        let all = [("kernel", Self::Kernel), ("cost", Self::Cost), ("size", Self::Size)];
+        all.into_iter().find(|(own, _)| name.eq_ignore_ascii_case(own.as_bytes())).map(|it| it.1)
     }
 }
 
 /// The values that an attribute list, or a scope's defaults, assign.
-#[derive(Clone, Copy, Default)]
-pub struct Settings([Option<Value>; ATTRIBUTES]);
+#[derive(Clone, Default)]
+pub struct Settings {
+    costs: [Option<Value>; ATTRIBUTES],
+    pub notes: Notes,
+}
 
 impl Settings {
-    pub fn or(self, fallback: Self) -> Self {
-        Self(std::array::from_fn(|index| self.0[index].or(fallback.0[index])))
+    pub fn or(&self, fallback: &Self) -> Self {
+        let costs = std::array::from_fn(|index| self.costs[index].or(fallback.costs[index]));
+        Self { costs, notes: self.notes.or(&fallback.notes) }
     }
 }
 
@@ -63,7 +64,6 @@ impl Value {
 
 /// A value that is an error if it ends up deciding a node's cost.
 struct Rejection {
-    attribute: Attribute,
     text: Excerpt,
     line: u64,
 }
@@ -80,18 +80,19 @@ impl NodeAttributes {
     pub fn parse(&mut self, settings: &mut Settings, attribute: Attribute, text: &[u8], line: u64) {
         let value = match parse_cost(text) {
             _ if text.is_empty() => Value::BLANK,
-            Some(cost) if attribute != Attribute::Kernel => Value(cost),
-            _ => {
-                self.rejections.push(Rejection { attribute, text: Excerpt::of(text), line });
+            _ if attribute == Attribute::Kernel => Value(DEFAULT_COST),
+            Some(cost) => Value(cost),
+            None => {
+                self.rejections.push(Rejection { text: Excerpt::of(text), line });
                 Value::rejected(self.rejections.len() - 1)
             }
         };
-        settings.0[attribute as usize] = Some(value);
+        settings.costs[attribute as usize] = Some(value);
     }
 
     pub fn apply(&mut self, node: u32, settings: &Settings) {
         let node = node as usize;
-        for (column, value) in self.columns.iter_mut().zip(&settings.0) {
+        for (column, value) in self.columns.iter_mut().zip(&settings.costs) {
             if let Some(value) = *value {
                 column.resize(column.len().max(node + 1), Value::BLANK);
                 column[node] = value;
@@ -107,12 +108,9 @@ impl NodeAttributes {
                 return Ok(DEFAULT_COST);
             }
             value.cost().map_err(|index| {
-                let Rejection { attribute, text, line } = &self.rejections[index];
-                let (task, text) = (Excerpt::of(&*names.get(node)), text.clone());
-                match attribute {
-                    Attribute::Kernel => Cause::Kernel { task, kernel: text }.at(*line),
-                    _ => Cause::BadCost { task, cost: text }.at(*line),
-                }
+                let Rejection { text, line } = &self.rejections[index];
+                Cause::BadCost { task: Excerpt::of(&*names.get(node)), cost: text.clone() }
+                    .at(*line)
             })
         };
         values.into_iter().enumerate().map(cost).collect()

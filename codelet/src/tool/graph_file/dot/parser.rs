@@ -1,6 +1,7 @@
 //! DOT's grammar, by recursive descent. Statements take effect as they are read; there is no tree.
 
 use super::super::error::{Cause, Result};
+use super::super::wiring::{End, Wiring};
 use super::super::{Draft, Edges, Source};
 use super::attributes::{Attribute, NodeAttributes, Settings};
 use super::cursor::Cursor;
@@ -8,15 +9,16 @@ use super::lexer::Token::{self, Symbol};
 use super::scopes::{Group, Scopes};
 
 pub(in super::super) fn read(source: &mut Source) -> Result<Draft> {
-    let (attributes, scopes, edges) = Default::default();
-    let mut parser = Parser { cursor: Cursor::new(source)?, attributes, scopes, edges };
+    let (attributes, scopes, edges, wiring) = Default::default();
+    let mut parser = Parser { cursor: Cursor::new(source)?, attributes, scopes, edges, wiring };
     parser.graph()?;
 
-    let Parser { cursor, attributes, edges, .. } = parser;
+    let Parser { cursor, attributes, edges, wiring, .. } = parser;
     let nodes = cursor.into_nodes();
     let count = nodes.len();
     let names = nodes.into_names();
-    Ok(Draft { costs: attributes.into_costs(count, &names)?, names, edges })
+    let wiring = wiring.finish()?;
+    Ok(Draft { costs: attributes.into_costs(count, &names)?, names, edges, wiring })
 }
 
 struct Parser<'s, 'a> {
@@ -24,6 +26,7 @@ struct Parser<'s, 'a> {
     attributes: NodeAttributes,
     scopes: Scopes,
     edges: Edges,
+    wiring: Wiring,
 }
 
 /// What an attribute list describes.
@@ -105,6 +108,7 @@ impl Parser<'_, '_> {
         let settings = self.attribute_lists(Subject::Nodes)?;
         for &node in self.scopes.nodes(group).iter() {
             self.attributes.apply(node, &settings);
+            self.wiring.apply(node, &settings.notes);
         }
         Ok(())
     }
@@ -136,7 +140,16 @@ impl Parser<'_, '_> {
         if self.scopes.is_empty(tails) || self.scopes.is_empty(heads) {
             return Ok(());
         }
-        self.edges.connect(&self.scopes.nodes(tails), &self.scopes.nodes(heads), line)
+        self.edges.connect(&self.scopes.nodes(tails), &self.scopes.nodes(heads), line)?;
+        let has_port = |group: &Group| matches!(group, Group::List(ends) if ends.iter().any(|end| end.port.is_some()));
+        if !(has_port(tails) || has_port(heads)) || !self.wiring.keeps(0) {
+            return Ok(());
+        }
+        let [tails, heads] = [tails, heads].map(|group| match group {
+            Group::List(ends) => ends.clone(),
+            _ => self.scopes.nodes(group).iter().map(|&node| End { node, port: None }).collect(),
+        });
+        self.wiring.connect(&tails, &heads, line)
     }
 
     /// `subgraph | node (',' node)*`
@@ -145,8 +158,8 @@ impl Parser<'_, '_> {
             return self.subgraph();
         }
         let first = self.node(expected)?;
-        if self.cursor.token() != Symbol(b',') {
-            return Ok(Group::Node(first));
+        if self.cursor.token() != Symbol(b',') && first.port.is_none() {
+            return Ok(Group::Node(first.node));
         }
         let mut nodes = vec![first];
         while self.cursor.eat(Symbol(b','))? {
@@ -166,22 +179,25 @@ impl Parser<'_, '_> {
     }
 
     /// `ID [':' ID [':' ID]]`
-    fn node(&mut self, expected: &'static str) -> Result<u32> {
+    fn node(&mut self, expected: &'static str) -> Result<End> {
         if self.cursor.token() != Token::Id {
             return Err(self.cursor.unexpected(expected));
         }
         let (node, is_new) = self.cursor.node()?;
         if is_new {
             self.attributes.apply(node, self.scopes.defaults());
+            self.wiring.apply(node, &self.scopes.defaults().notes);
         }
         self.scopes.mention(node);
         self.cursor.advance()?;
+        let mut port = None;
         for expected in ["a port after `:`", "a compass point after `:`"] {
             if self.cursor.eat(Symbol(b':'))? {
+                port.get_or_insert_with(|| String::from_utf8_lossy(self.cursor.text()).into());
                 self.cursor.expect(Token::Id, expected)?;
             }
         }
-        Ok(node)
+        Ok(End { node, port })
     }
 
     /// `('[' (assignment [';' | ','])* ']')*`
@@ -201,6 +217,8 @@ impl Parser<'_, '_> {
     /// `ID '=' ID`
     fn assignment(&mut self, subject: Subject, settings: &mut Settings) -> Result<()> {
         let attribute = Attribute::named(self.cursor.text()).filter(|_| subject == Subject::Nodes);
+        let is_kept = attribute == Some(Attribute::Kernel) || self.wiring.keeps(0);
+        let name = (subject == Subject::Nodes && is_kept).then(|| self.cursor.text().to_vec());
         self.cursor.expect(Token::Id, "an attribute or `]`")?;
         self.cursor.expect(Symbol(b'='), "`=` after an attribute's name")?;
         if !matches!(self.cursor.token(), Token::Id | Token::Scientific) {
@@ -208,6 +226,9 @@ impl Parser<'_, '_> {
         }
         if let Some(attribute) = attribute {
             self.attributes.parse(settings, attribute, self.cursor.text(), self.cursor.line());
+        }
+        if let Some(name) = name {
+            self.wiring.note(&mut settings.notes, &name, self.cursor.text(), self.cursor.line());
         }
         self.cursor.advance()
     }

@@ -10,13 +10,15 @@ use std::ops::Range;
 use super::super::error::Cause;
 use super::super::limits;
 use super::super::names::NameIndex;
+use super::super::wiring::End;
 use super::attributes::Settings;
 
 /// The nodes at one end of an edge.
 #[derive(Clone)]
 pub enum Group {
     Node(u32),
-    List(Vec<u32>),
+    /// Several, or one with a port.
+    List(Vec<End>),
     Anonymous(Range<usize>),
     Named(usize),
 }
@@ -60,8 +62,8 @@ impl Scopes {
     }
 
     pub fn set_defaults(&mut self, settings: Settings) {
-        self.current.own_defaults = settings.or(self.current.own_defaults);
-        self.current.defaults = settings.or(self.current.defaults);
+        self.current.own_defaults = settings.or(&self.current.own_defaults);
+        self.current.defaults = settings.or(&self.current.defaults);
     }
 
     pub fn open(&mut self, name: Option<&[u8]>) -> Result<(), Cause> {
@@ -71,10 +73,10 @@ impl Scopes {
         self.last_id += 1;
         let named = name.map(|name| self.find_or_add(name)).transpose()?;
         let (id, own_defaults) = match named {
-            Some(index) => (self.named[index].id, self.named[index].own_defaults),
+            Some(index) => (self.named[index].id, self.named[index].own_defaults.clone()),
             None => (self.last_id, Settings::default()),
         };
-        let defaults = own_defaults.or(self.current.defaults);
+        let defaults = own_defaults.or(&self.current.defaults);
         let scope = Scope { id, named, own_defaults, defaults, log_start: self.log.nodes.len() };
         self.outer.push(std::mem::replace(&mut self.current, scope));
         Ok(())
@@ -131,7 +133,7 @@ impl Scopes {
     pub fn nodes<'g>(&mut self, group: &'g Group) -> Cow<'g, [u32]> {
         match group {
             Group::Node(node) => std::slice::from_ref(node).into(),
-            Group::List(nodes) => nodes.into(),
+            Group::List(ends) => ends.iter().map(|end| end.node).collect(),
             Group::Anonymous(stretch) => self.log.gather(&[], [stretch.clone()]).into(),
             Group::Named(index) => {
                 let Named { gathered, ungathered, .. } = &mut self.named[*index];

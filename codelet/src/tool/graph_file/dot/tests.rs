@@ -86,7 +86,7 @@ fn cost_then_size_then_one() {
         ("a [cost=2, size=3] b [size=3; x=y cost=2] c [][size=\" 3.5\"] d", "a=2 b=2 c=3.5 d=1"),
         ("a, b [cost=2] b [cost=3][cost=4] a [size=5]", "a=2 b=4"),
         ("a [cost=1e3] b [cost=2.5E-1] c [cost=\"1e+2\"] d [cost=-0]", "a=1000 b=0.25 c=100 d=0"),
-        ("a [cost=2 size=3] a [cost=\"\"] b [kernel=\"\"] c [Cost=2]", "a=3 b=1 c=1"),
+        ("a [cost=2 size=3] a [cost=\"\"] b [kernel=\"\"] c [Cost=2]", "a=3 b=1 c=2"),
         ("a [size=\"7,7\" cost=2] b [cost=x] b [cost=3] node [cost=x]", "a=2 b=3"),
         ("size=\"7,7\" graph [size=8] edge [cost=9] a -> b [size=-1 kernel=k]", "a=1 b=1(a)"),
         ("{ a } [cost=2]", "a=1"),
@@ -106,7 +106,7 @@ fn defaults_reach_nodes_created_later_in_their_scope() {
 }
 
 #[test]
-fn bad_costs_and_kernels_are_blamed_on_their_line() {
+fn bad_costs_are_blamed_on_their_line() {
     for cost in ["-1", "nan", "inf", "1e999", "1,5", "big", " "] {
         let message = format!(
             "g:2: the cost of task `a` is `{cost}`; it must be a finite number, zero or more"
@@ -116,8 +116,25 @@ fn bad_costs_and_kernels_are_blamed_on_their_line() {
             (&format!("b\nnode [size=\"{cost}\"]\na"), &message),
         ]);
     }
-    let message = "g:2: task `a` names the kernel `fft`, but only the stock kernel can be run";
-    check_bodies(&[("b\na [kernel=fft cost=2]", message), ("\nnode [kernel=fft]\na", message)]);
+}
+
+#[test]
+fn what_is_kept_for_kernels_is_bounded() {
+    let early = "a [label=x]\n".repeat(50_001);
+    let late = "g:50002: the first `kernel` follows more than 100000 attributes and ports; move \
+                its node to the top";
+    let many = String::from_iter((0..100).map(|index| format!(" k{index}=1")));
+    check_bodies(&[
+        // A kernel's `size` may be an argument.
+        ("a [kernel=k size=-1]", "a=1"),
+        (&early, "a=1"),
+        (&format!("b [kernel=k] {early}"), "b=1 a=1"),
+        (&format!("{early}b [kernel=k]"), late),
+        (
+            &format!("a [{many}]\na [kernel=k]"),
+            "g:2: a node has more than the limit of 100 attributes",
+        ),
+    ]);
 }
 
 #[test]

@@ -40,7 +40,7 @@ pub(super) fn read(source: &mut Source) -> Result<Draft> {
         return Err(fields.fault(Cause::CutOff("the rest of the last number")));
     }
     edges.map_tails(|number| tasks.position(number).expect("every number in range was read"));
-    Ok(Draft { names: Names::from_numbers(tasks.numbers), costs, edges })
+    Ok(Draft { names: Names::from_numbers(tasks.numbers), costs, edges, wiring: None })
 }
 
 struct Reader<'s, 'a> {
