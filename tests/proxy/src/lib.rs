@@ -1,7 +1,7 @@
 //! A loopback TCP proxy that stands for a bad network, with no need of privileges.
 //!
 //! Each direction of a connection has a thread that reads and stamps what comes, and one that
-//! writes it when it is due. So a delay does not lower the rate.
+//! writes it when it is due. So much can be on its way at once, as on a long wire.
 
 #![cfg_attr(target_os = "none", no_std)]
 #![cfg(not(target_os = "none"))]
@@ -9,14 +9,14 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
 const CHUNK: usize = 16 << 10;
-/// How many chunks may be on their way in one direction.
-const WINDOW: usize = 64;
+/// How many bytes may be on their way in one direction.
+const WINDOW: usize = 256 << 10;
 
 /// Passes the connections to its own address on to another. Dropping it cuts them.
 pub struct Proxy {
@@ -41,6 +41,7 @@ enum Condition {
 
 #[derive(Default)]
 struct State {
+    target: Option<SocketAddr>,
     condition: Condition,
     delay: Duration,
     bytes_a_second: Option<u64>,
@@ -56,15 +57,15 @@ impl Proxy {
     /// # Panics
     /// If `target` is not on loopback.
     pub fn to(target: SocketAddr) -> io::Result<Self> {
-        assert!(target.ip().is_loopback(), "{target} is not on loopback");
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         let proxy = Self { address: listener.local_addr()?, wire: Arc::default() };
+        proxy.redirect(target);
         let wire = proxy.wire.clone();
         thread::spawn(move || {
             let is_kept = |_: &_| wire.state().condition != Condition::Dropped;
             for caller in listener.incoming().take_while(is_kept).flatten() {
                 let wire = wire.clone();
-                thread::spawn(move || wire.join(caller, target));
+                thread::spawn(move || wire.join(caller));
             }
         });
         Ok(proxy)
@@ -73,6 +74,12 @@ impl Proxy {
     /// Where it listens.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// Passes new connections to another address, which must be on loopback too.
+    pub fn redirect(&self, target: SocketAddr) {
+        assert!(target.ip().is_loopback(), "{target} is not on loopback");
+        self.wire.state().target = Some(target);
     }
 
     /// Has every byte take this long, in each direction.
@@ -147,8 +154,9 @@ impl Wire {
         if state.condition == Condition::Whole { Ok(state) } else { Err(io::Error::other("cut")) }
     }
 
-    fn join(&self, caller: TcpStream, target: SocketAddr) -> io::Result<()> {
+    fn join(&self, caller: TcpStream) -> io::Result<()> {
         let mut state = self.when_whole()?;
+        let target = state.target.expect("it was given one before it accepted");
         let ends = [caller, TcpStream::connect(target)?].map(Arc::new);
         state.sockets.extend(ends.iter().map(Arc::downgrade));
         let recording = state.recordings.as_mut().map(|recordings| {
@@ -166,16 +174,22 @@ impl Wire {
     }
 
     fn carry(&self, mut from: &TcpStream, to: &TcpStream, recording: Option<usize>) {
-        let (send, chunks) = mpsc::sync_channel(WINDOW);
+        let ((send, chunks), (acknowledge, delivered)) = (mpsc::channel(), mpsc::channel());
         thread::scope(|scope| {
             scope.spawn(move || {
-                let mut buffer = [0; CHUNK];
+                let (mut buffer, mut under_way) = ([0; CHUNK], 0);
                 while let Ok(count @ 1..) = from.read(&mut buffer) {
                     let due = Instant::now() + self.state().delay;
-                    if send.send((due, buffer[..count].to_vec())).is_err() {
-                        break;
+                    send.send((due, buffer[..count].to_vec())).ok()?;
+                    under_way += count;
+                    while under_way > WINDOW {
+                        under_way -= delivered.recv().ok()?;
                     }
                 }
+                Some(())
+            });
+            let chunks = chunks.into_iter().inspect(move |(_, chunk): &(_, Vec<u8>)| {
+                let _ = acknowledge.send(chunk.len());
             });
             match self.deliver(chunks, to, recording) {
                 Ok(()) => _ = to.shutdown(Shutdown::Write),
@@ -186,7 +200,7 @@ impl Wire {
 
     fn deliver(
         &self,
-        chunks: Receiver<(Instant, Vec<u8>)>,
+        chunks: impl Iterator<Item = (Instant, Vec<u8>)>,
         mut to: &TcpStream,
         recording: Option<usize>,
     ) -> io::Result<()> {
