@@ -1,10 +1,13 @@
 //! `codelet key` and `codelet node`.
 
 use std::fs::{self, Permissions};
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use codelet_host::net::{self, Key, NodeEntry, Wanted};
 
 use crate::tool::Sandbox;
 
@@ -22,6 +25,11 @@ fn files(sandbox: &Sandbox) -> Vec<String> {
         Vec::from_iter(files.map(|file| file.unwrap().file_name().display().to_string()));
     names.sort();
     names
+}
+
+fn signal(name: &str, process: u32) {
+    let kill = format!("kill -{name} {process}");
+    assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
 }
 
 /// Dropping it kills it.
@@ -93,8 +101,50 @@ fn a_node_leaves_no_file_when_it_is_killed_or_asked_to_stop() {
 
     let mut node = Node::start(&sandbox, "--socket node.sock");
     assert_eq!(files(&sandbox), ["codelet.key", "graph.dot", "node.sock"]);
-    let stop = format!("kill -TERM {}", node.process.id());
-    assert!(Command::new("sh").args(["-c", &stop]).status().unwrap().success());
+    signal("TERM", node.process.id());
     assert!(node.process.wait().unwrap().success());
     assert_eq!(files(&sandbox), ["codelet.key", "graph.dot"]);
+}
+
+#[test]
+fn a_graph_file_runs_on_two_nodes() {
+    let sandbox = with_a_key();
+    let nodes =
+        ["--offer threads:2", "--offer process:1"].map(|offer| Node::start(&sandbox, offer));
+    let [first, second] = nodes.each_ref().map(|node| node.address);
+    let lab = format!(
+        "format = 1\nkey = 'codelet.key'\nsilence-timeout = '1h'\n\
+         [[node]]\nname = 'a'\naddress = '{first}'\non = 'threads:1'\n\
+         [[node]]\nname = 'b'\naddress = '{second}'\n"
+    );
+    fs::write(sandbox.path("lab.toml"), lab).unwrap();
+    let (alone, together) = (sandbox.run("graph.dot"), sandbox.run("graph.dot --on lab.toml"));
+    assert_eq!(together["checksum"], alone["checksum"]);
+    let units = together["units"].as_array().unwrap().iter().map(|unit| &unit["name"]);
+    assert_eq!(Vec::from_iter(units), ["a/threads/0", "b/process/0"]);
+
+    let refusal =
+        sandbox.codelet("node --key codelet.key --listen 127.0.0.1:0 --stock --offer lab.toml");
+    assert!(refusal.stderr.contains("a node offers only its own units"), "{refusal:?}");
+}
+
+#[test]
+fn a_runtime_that_is_frozen_still_dies_with_its_node() {
+    let sandbox = with_a_key();
+    let (mut node, key) =
+        (Node::start(&sandbox, ""), Key::read(&sandbox.path("codelet.key")).unwrap());
+    let (name, address) = ("a".into(), node.address.to_string());
+    let entry = NodeEntry { name, address, on: None, image: None };
+    let wanted = Wanted { package: "codelet".into(), identity: 0 };
+    let deadline = Instant::now() + Duration::from_secs(60);
+    let runtime = net::launch(&entry, &key, &wanted, deadline).unwrap();
+    let mut link = net::dial(&runtime.contact, &key, deadline).unwrap().socket;
+
+    let threads = fs::read_dir(format!("/proc/{}/task", node.process.id())).unwrap().flatten();
+    let children = threads.filter_map(|it| fs::read_to_string(it.path().join("children")).ok());
+    signal("STOP", String::from_iter(children).trim().parse().unwrap());
+    node.process.kill().unwrap();
+    link.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+    let ending = link.read(&mut [0]).map_err(|cause| cause.kind());
+    assert!(matches!(ending, Ok(0) | Err(ErrorKind::ConnectionReset)), "{ending:?}");
 }

@@ -21,13 +21,18 @@ use rustls::{
     CertificateError, ClientConfig, ClientConnection, Connection, DigitallySignedStruct,
     DistinguishedName, Error, ServerConfig, ServerConnection, SignatureScheme,
 };
+use socket2::SockRef;
 
 use super::wire::SessionId;
+
+/// The most that waits in the kernel to be sent. It would take mebibytes of a large transfer, and a
+/// small call could then only queue behind them.
+pub const UNSENT: u32 = 128 << 10;
 
 /// A connection whose other end has the key.
 #[derive(Debug)]
 pub struct Secured {
-    /// It blocks, with no timeouts, and has `TCP_NODELAY`.
+    /// It blocks, with no timeouts, has `TCP_NODELAY`, and takes little that it cannot send at once.
     pub socket: TcpStream,
     /// It has finished its handshake, and may already hold what the other end sent next.
     pub tls: Connection,
@@ -35,6 +40,7 @@ pub struct Secured {
 
 impl Secured {
     pub(super) fn new(socket: TcpStream, tls: Connection) -> io::Result<Self> {
+        SockRef::from(&socket).set_tcp_notsent_lowat(UNSENT)?;
         socket.set_read_timeout(None)?;
         socket.set_write_timeout(None)?;
         Ok(Self { socket, tls })

@@ -22,6 +22,7 @@ use super::porch::{Porch, STAY};
 use super::wire::{self, Bounded, LONGEST_MESSAGE, Request, SessionId};
 use super::{DEFAULT_PORT, Key, named};
 use crate::log::{Level, log};
+use crate::placement::Others;
 use crate::{Error, Placement};
 
 /// What a node's operator chooses.
@@ -85,6 +86,10 @@ enum Errand {
 impl Node {
     /// Starts to listen.
     pub fn start(settings: Settings) -> Result<Self, Error> {
+        if !matches!(settings.offer.others, Others::None) {
+            let cause = format!("a node offers only its own units, not {}", settings.offer);
+            return Err(Error::Placement(cause));
+        }
         settings.images.values().try_for_each(|path| check_program(path))?;
         let failed = |cause: io::Error| Error::System(cause.to_string());
         let port = TcpListener::bind(settings.listen).map_err(|cause| {

@@ -1,14 +1,14 @@
 //! Launching and dialling across a bad network.
 
 use std::io::{ErrorKind, Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 
 use codelet_proxy::Proxy;
 
 use super::*;
 use crate::net::client::connect;
 use crate::net::wire::{self, Answer, Request, SessionId};
-use crate::net::{relaunch, tls};
+use crate::net::{Secured, relaunch, tls};
 
 fn behind_a_proxy() -> (Lab, Proxy, NodeEntry) {
     let lab = Lab::offering("threads:1");
@@ -102,4 +102,16 @@ fn each_end_learns_that_the_other_is_another_version() {
         let error = wire::read_greeting(&mut &*greeting).unwrap_err();
         assert_eq!((error.kind(), &*error.to_string()), (ErrorKind::InvalidData, cause));
     }
+}
+
+#[test]
+fn a_link_that_is_held_up_takes_little_that_a_later_call_would_queue_behind() {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    socket2::SockRef::from(&listener).set_recv_buffer_size(16 << 10).unwrap();
+    let socket = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    let tls = Key::generate().unwrap().credentials.client(SessionId::NODE).unwrap();
+    let mut socket = Secured::new(socket, tls.into()).unwrap().socket;
+    socket.set_nonblocking(true).unwrap();
+    let taken: usize = std::iter::from_fn(|| socket.write(&[0; 16 << 10]).ok()).sum();
+    assert!((1..3 * tls::UNSENT as usize).contains(&taken), "it took {taken} bytes");
 }
