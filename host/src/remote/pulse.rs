@@ -57,10 +57,13 @@ impl Pulse {
             if link.has_spoken.swap(false, Relaxed) {
                 (*missed, *has_spoken) = (0, true);
             }
-            // One that has yet to speak may be waiting for others to start.
-            let limit = if *has_spoken { period * (BEATS - 1) } else { PATIENCE };
-            if period * *missed >= limit {
-                link.cut(format!("it has been silent for {:?}", limit.max(self.silence)));
+            // One that has yet to speak may be waiting for others to start. Its first beat is at once.
+            let (beats, limit) = match *has_spoken {
+                true => (*missed + 1, self.silence),
+                false => (*missed - 1, self.silence.max(PATIENCE)),
+            };
+            if self.silence * beats >= limit * BEATS {
+                link.cut(format!("it has been silent for {limit:?}"));
             }
         }
         self.next

@@ -39,14 +39,23 @@ enum Condition {
     Dropped,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    /// From a caller.
+    Out {
+        recording: Option<usize>,
+    },
+    Back,
+}
+
 #[derive(Default)]
 struct State {
     target: Option<SocketAddr>,
     condition: Condition,
     delay: Duration,
-    bytes_a_second: Option<u64>,
+    /// How many more bytes may pass from callers, if that is limited.
+    ration: Option<usize>,
     sockets: Vec<Weak<TcpStream>>,
-    bytes: u64,
     /// What each caller has sent, if that is being kept.
     recordings: Option<Vec<Vec<u8>>>,
 }
@@ -58,6 +67,8 @@ impl Proxy {
     /// If `target` is not on loopback.
     pub fn to(target: SocketAddr) -> io::Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        // The kernel would otherwise let mebibytes gather here.
+        socket2::SockRef::from(&listener).set_recv_buffer_size(WINDOW / 4)?;
         let proxy = Self { address: listener.local_addr()?, wire: Arc::default() };
         proxy.redirect(target);
         let wire = proxy.wire.clone();
@@ -87,9 +98,16 @@ impl Proxy {
         self.wire.state().delay = delay;
     }
 
-    /// Limits each direction of each connection.
-    pub fn set_rate(&self, bytes_a_second: Option<u64>) {
-        self.wire.state().bytes_a_second = bytes_a_second;
+    /// Passes only about so many more bytes from callers, and then holds the rest back. It stands
+    /// for a slow link, but does not depend on the clock.
+    pub fn set_ration(&self, bytes: Option<usize>) {
+        self.wire.state().ration = bytes;
+        self.wire.has_changed.notify_all();
+    }
+
+    /// Whether the ration has been used up.
+    pub fn is_spent(&self) -> bool {
+        self.wire.state().ration == Some(0)
     }
 
     /// Passes nothing, not even a hang-up, and tells no one. As with lost packets, what was sent
@@ -106,11 +124,6 @@ impl Proxy {
     /// Ends a blackhole or a cut.
     pub fn restore(&self) {
         self.wire.change(Condition::Whole);
-    }
-
-    /// How many bytes it has passed on, in both directions.
-    pub fn bytes(&self) -> u64 {
-        self.wire.state().bytes
     }
 
     /// Keeps what callers send on connections made from now on.
@@ -147,15 +160,19 @@ impl Wire {
         self.has_changed.notify_all();
     }
 
-    /// Waits out a blackhole. Fails if the wire is cut.
-    fn when_whole(&self) -> io::Result<MutexGuard<'_, State>> {
-        let is_held = |state: &mut State| state.condition == Condition::Blackholed;
+    /// Waits out a blackhole and, for a caller's bytes, a spent ration. Fails if the wire is cut.
+    fn when_open(&self, is_rationed: bool) -> io::Result<MutexGuard<'_, State>> {
+        let is_held = |state: &mut State| match state.condition {
+            Condition::Whole => is_rationed && state.ration == Some(0),
+            Condition::Blackholed => true,
+            Condition::Cut | Condition::Dropped => false,
+        };
         let state = self.has_changed.wait_while(self.state(), is_held).unwrap();
         if state.condition == Condition::Whole { Ok(state) } else { Err(io::Error::other("cut")) }
     }
 
     fn join(&self, caller: TcpStream) -> io::Result<()> {
-        let mut state = self.when_whole()?;
+        let mut state = self.when_open(false)?;
         let target = state.target.expect("it was given one before it accepted");
         let ends = [caller, TcpStream::connect(target)?].map(Arc::new);
         state.sockets.extend(ends.iter().map(Arc::downgrade));
@@ -167,13 +184,13 @@ impl Wire {
         let [caller, target] = &ends;
         ends.iter().try_for_each(|end| end.set_nodelay(true))?;
         thread::scope(|scope| {
-            scope.spawn(|| self.carry(target, caller, None));
-            self.carry(caller, target, recording);
+            scope.spawn(|| self.carry(target, caller, Way::Back));
+            self.carry(caller, target, Way::Out { recording });
         });
         Ok(())
     }
 
-    fn carry(&self, mut from: &TcpStream, to: &TcpStream, recording: Option<usize>) {
+    fn carry(&self, mut from: &TcpStream, to: &TcpStream, way: Way) {
         let ((send, chunks), (acknowledge, delivered)) = (mpsc::channel(), mpsc::channel());
         thread::scope(|scope| {
             scope.spawn(move || {
@@ -191,7 +208,7 @@ impl Wire {
             let chunks = chunks.into_iter().inspect(move |(_, chunk): &(_, Vec<u8>)| {
                 let _ = acknowledge.send(chunk.len());
             });
-            match self.deliver(chunks, to, recording) {
+            match self.deliver(chunks, to, way) {
                 Ok(()) => _ = to.shutdown(Shutdown::Write),
                 Err(_) => [from, to].iter().for_each(|end| _ = end.shutdown(Shutdown::Both)),
             }
@@ -202,23 +219,19 @@ impl Wire {
         &self,
         chunks: impl Iterator<Item = (Instant, Vec<u8>)>,
         mut to: &TcpStream,
-        recording: Option<usize>,
+        way: Way,
     ) -> io::Result<()> {
-        let mut free = Instant::now();
         for (due, chunk) in chunks {
-            free = free.max(due);
-            thread::sleep(free.saturating_duration_since(Instant::now()));
-            let mut state = self.when_whole()?;
-            state.bytes += chunk.len() as u64;
-            if let Some((index, recordings)) = recording.zip(state.recordings.as_mut()) {
-                recordings[index].extend(&chunk);
-            }
-            if let Some(rate) = state.bytes_a_second {
-                free += Duration::from_secs_f64(chunk.len() as f64 / rate as f64);
+            thread::sleep(due.saturating_duration_since(Instant::now()));
+            let mut state = self.when_open(way != Way::Back)?;
+            if let Way::Out { recording } = way {
+                state.ration = state.ration.map(|bytes| bytes.saturating_sub(chunk.len()));
+                let kept = recording.zip(state.recordings.as_mut());
+                kept.into_iter().for_each(|(index, all)| all[index].extend(&chunk));
             }
             drop(state);
             to.write_all(&chunk)?;
         }
-        self.when_whole().map(drop)
+        self.when_open(false).map(drop)
     }
 }

@@ -1,5 +1,6 @@
 //! One universe across machines.
 
+mod calls;
 mod data;
 mod losses;
 #[cfg(feature = "mpi")]
