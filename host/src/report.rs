@@ -18,7 +18,7 @@ pub struct Report {
     pub seconds: f64,
     /// Each compute unit: the threads, then each board's cores, then each other machine's.
     pub units: Vec<UnitReport>,
-    /// Each manager: one for a thread, one for a board, and one for the jobs of each of several machines.
+    /// Each manager: one for a thread, one for a board, and one for each other machine.
     pub subsystems: Vec<SubsystemReport>,
     /// Each link that data has crossed, in one direction.
     pub links: Vec<LinkReport>,

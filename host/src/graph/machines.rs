@@ -16,13 +16,13 @@ impl Graph<'_> {
     /// block-cyclic layout. The machines form the squarest rectangle that the tiles fill.
     ///
     /// A kernel then runs on the home of what it writes, where that is made and stays. On one machine
-    /// this does nothing. For a buffer, give its [`as_grid`](codelet_core::buffer::Buffer::as_grid).
+    /// this does nothing. A buffer is a grid of one row.
     ///
     /// # Panics
     /// As [`distribute_with`](Self::distribute_with) does.
     #[track_caller]
-    pub fn distribute<T: Plain>(&mut self, grid: Grid<T>, tile: [usize; 2]) {
-        let machines = self.universe.machines();
+    pub fn distribute<T: Plain>(&mut self, grid: impl Into<Grid<T>>, tile: [usize; 2]) {
+        let (grid, machines) = (grid.into(), self.universe.machines());
         let [down, across] = [(grid.rows(), tile[0]), (grid.columns(), tile[1])]
             .map(|(all, one)| all.div_ceil(one.max(1)));
         let shapes = (1..=machines)
@@ -46,13 +46,15 @@ impl Graph<'_> {
     #[track_caller]
     pub fn distribute_with<T: Plain>(
         &mut self,
-        grid: Grid<T>,
+        grid: impl Into<Grid<T>>,
         tile: [usize; 2],
         home: impl Fn(usize, usize) -> usize + Send + Sync + 'static,
     ) {
         assert!(!tile.contains(&0), "a tile cannot have a side of 0");
-        let spot =
-            self.tasks.store.own_spot(Use { part: grid.part(), mode: Mode::Read }, Kind::Data);
+        let spot = self
+            .tasks
+            .store
+            .own_spot(Use { part: grid.into().part(), mode: Mode::Read }, Kind::Data);
         let Some((spread, area)) = spot.spread() else { return };
         let (corner, tile) = ([area.top, area.left], [tile[0] as u64, bytes_of::<T>(tile[1])]);
         let is_first = spread.homes.set(Homes { corner, tile, of_tile: Box::new(home) }).is_ok();

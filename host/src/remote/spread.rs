@@ -6,7 +6,7 @@
 //! host reads from that, and after a failure it is all that counts.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use codelet_core::area::Area;
 use codelet_core::buffer::Mode;
@@ -229,19 +229,26 @@ impl Spread {
         Ok(())
     }
 
+    /// The views, with no work in the latest that was not done. Each step towards a job uses this.
+    fn mended(&self) -> MutexGuard<'_, Views> {
+        let mut guard = lock(&self.views);
+        let Views { latest, committed, is_spoilt } = &mut *guard;
+        if std::mem::take(is_spoilt) {
+            *latest = committed.clone();
+            latest.0.iter_mut().for_each(|patch| patch.is_sole = true);
+        }
+        guard
+    }
+
     /// Calls `visit` with each machine that has or will have some of an area, and how much.
     pub fn holders(&self, area: Area, mut visit: impl FnMut(&Link, u64)) {
-        let views = lock(&self.views);
+        let views = self.mended();
         views.latest.within(area).for_each(|(area, patch)| visit(&patch.stock.link, area.bytes()));
     }
 
     /// The pieces that make up an area, each from where it is best taken for a job over `link`.
     pub fn origins(&self, area: Area, link: &Arc<Link>) -> Result<Vec<(Area, Origin)>, String> {
-        let views = &mut *lock(&self.views);
-        if std::mem::take(&mut views.is_spoilt) {
-            views.latest = views.committed.clone();
-            views.latest.0.iter_mut().for_each(|patch| patch.is_sole = true);
-        }
+        let views = self.mended();
         let (mut origins, mut rest) = (Vec::new(), vec![area]);
         let near = || views.latest.within(area).filter(|(_, it)| it.stock.link.loss().is_none());
         let there = near().filter(|(_, patch)| Arc::ptr_eq(&patch.stock.link, link));
@@ -271,7 +278,7 @@ impl Spread {
     pub fn add_copy(&self, stock: &Arc<Stock>) {
         self.is_used.store(true, Ordering::Relaxed);
         let patch = Patch { area: stock.area, stock: stock.clone(), is_sole: false };
-        lock(&self.views).latest.0.insert(patch);
+        self.mended().latest.0.insert(patch);
     }
 
     /// Takes a stock out of the latest view. Its bytes are also elsewhere.
@@ -282,7 +289,7 @@ impl Spread {
     /// Notes that a job will write an area, and leave it as `stock` if it has one.
     pub fn promise(&self, area: Area, stock: Option<&Arc<Stock>>) {
         self.is_used.store(true, Ordering::Relaxed);
-        let latest = &mut lock(&self.views).latest;
+        let latest = &mut self.mended().latest;
         latest.cut(area, |_| true);
         stock
             .inspect(|&stock| latest.0.insert(Patch { area, stock: stock.clone(), is_sole: true }));

@@ -50,31 +50,39 @@ impl Tally {
 }
 
 impl Tally {
-    /// Adds the other machines to the host's own report, each as one subsystem.
+    /// A unit's tasks, and its busy time.
+    pub fn of_unit(&self, unit: usize) -> [u64; 2] {
+        self.units.get(&(unit as u32)).copied().unwrap_or_default()
+    }
+
+    /// Adds the other machines to the host's own report, each as one subsystem. What the host's agent
+    /// has done goes to its first.
     pub fn report(&self, atlas: &Atlas, report: &mut Report) {
-        let counts = |unit: usize| self.units.get(&(unit as u32)).copied().unwrap_or_default();
-        let own = atlas.machines[0].planes.iter().enumerate();
-        for (tasks, name) in own.map(|(unit, name)| (counts(unit)[0], name)) {
-            report.units.iter_mut().filter(|it| it.name == *name).for_each(|it| it.tasks += tasks);
-        }
         let mut first = 0;
         for (profile, machine) in atlas.machines.iter().zip(0..) {
             let units = profile.planes.iter().zip(first..).skip(profile.has_idle_first.into());
             first += profile.planes.len();
-            let count =
-                |counts: &BTreeMap<Machine, u64>| counts.get(&machine).copied().unwrap_or(0);
-            report.subsystems.extend((profile.units() > 0).then(|| SubsystemReport {
-                name: profile.name.clone(),
-                tasks: units.clone().map(|(_, unit)| counts(unit)[0]).sum(),
-                steals: count(&self.steals),
-                releases: count(&self.releases),
-                ..SubsystemReport::default()
-            }));
-            report.units.extend(units.filter(|_| machine != HOST).map(|(name, unit)| UnitReport {
-                name: name.clone(),
-                tasks: counts(unit)[0],
-                busy_seconds: clock::seconds(counts(unit)[1]).min(report.seconds),
-                ..UnitReport::default()
+            let [steals, releases] = [&self.steals, &self.releases]
+                .map(|counts| counts.get(&machine).copied().unwrap_or(0));
+            if machine == HOST {
+                report.subsystems.iter_mut().take(1).for_each(|own| {
+                    (own.steals, own.releases) = (own.steals + steals, own.releases + releases);
+                });
+                continue;
+            }
+            let (name, tasks) =
+                (profile.name.clone(), units.clone().map(|it| self.of_unit(it.1)[0]).sum());
+            report.subsystems.push(SubsystemReport {
+                name,
+                tasks,
+                steals,
+                releases,
+                ..Default::default()
+            });
+            report.units.extend(units.map(|(name, unit)| {
+                let ([tasks, busy], name) = (self.of_unit(unit), name.clone());
+                let busy_seconds = clock::seconds(busy).min(report.seconds);
+                UnitReport { name, tasks, busy_seconds, ..Default::default() }
             }));
         }
         let name = |end: Option<Machine>| -> Arc<str> {

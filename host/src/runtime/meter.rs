@@ -192,13 +192,15 @@ impl Runtime {
         after: &Reading,
         time: Nanos,
     ) -> Report {
+        let tally = lock(&run.abroad);
+        let tasks = |unit: usize| run.tasks[unit].get() + tally.of_unit(unit)[0];
         let units = self.meters[..self.own_meters()].iter().enumerate().map(|(index, meter)| {
             let (before, after) = (before.units[index], after.units[index]);
             let [_, _, staged_bytes, staged_early_bytes] = growth(before, after);
             let busy_seconds = clock::seconds(time_between(before[0], after[0]).min(time));
             UnitReport {
                 name: meter.name.clone(),
-                tasks: run.tasks[index].get(),
+                tasks: tasks(index),
                 busy_seconds,
                 staged_bytes,
                 staged_early_bytes,
@@ -208,10 +210,7 @@ impl Runtime {
         let subsystems = own.iter().enumerate().map(|(index, subsystem)| {
             let [steals, sleeps, releases, recalls, prefetches, requeues, proxied, evictions] =
                 growth(before.subsystems[index], after.subsystems[index]);
-            let (name, tasks) = (
-                subsystem.name.clone(),
-                run.tasks[subsystem.units.clone()].iter().map(|count| count.get()).sum(),
-            );
+            let (name, tasks) = (subsystem.name.clone(), subsystem.units.clone().map(tasks).sum());
             SubsystemReport {
                 name,
                 tasks,
@@ -250,7 +249,7 @@ impl Runtime {
             subsystems: subsystems.skip(unlisted).collect(),
             links: links.collect(),
         };
-        self.abroad.iter().for_each(|abroad| lock(&run.abroad).report(&abroad.atlas, &mut report));
+        self.abroad.iter().for_each(|abroad| tally.report(&abroad.atlas, &mut report));
         report
     }
 }

@@ -61,6 +61,14 @@ impl Probe {
         latch.pass();
     }
 
+    pub fn leak_latch(&self) -> Latch {
+        Latch(alloc::vec![0_u32; 2].leak().as_mut_ptr().expose_provenance() as u64)
+    }
+
+    pub fn process(&self) -> u32 {
+        crate::stalls::space()
+    }
+
     pub fn address_of(&self, words: &[u64]) -> u64 {
         words.as_ptr().expose_provenance() as u64
     }

@@ -25,6 +25,11 @@ macro_rules! conformance {
             two_boards = "qemu-riscv64:2,qemu-riscv64:3",
             every_kind = "threads:1,process:2,qemu-riscv64:2",
             small_memories = "threads:1,qemu-local:3",
+            two_nodes = "threads:1+threads:1+threads:1",
+            harts_on_a_node = "+qemu-riscv64:2",
+            #[cfg(feature = "mpi")]
+            #[ignore = "`machines::ranks` runs it under mpirun"]
+            three_ranks = "mpi,threads:1",
         );
     };
     (@ $check:ident, $run:expr; $($(#[$mark:meta])* $name:ident = $placement:literal,)*) => {

@@ -6,7 +6,7 @@ use codelet_tests::results::{
     add_floats, bracket, parse_word, sign_part, spell, split_words, sum_floats,
 };
 
-use crate::support::{failure, tasks_run, unit_names};
+use crate::support::{failure, kind_of, tasks_run, unit_names};
 
 conformance!(results_and_instances_do_not_depend_on_where_they_run);
 
@@ -90,14 +90,15 @@ fn a_pinned_task_runs_nowhere_else(universe: &Universe) {
     assert!(report.units.iter().map(|unit| unit.tasks).eq(1..=units.len() as u64), "{report}");
 
     for manager in &report.subsystems {
-        let kind = manager.name.split('/').next().unwrap();
-        for place in [&*manager.name, kind] {
+        for place in [&*manager.name, kind_of(&manager.name)] {
             let mut graph = universe.graph();
             let task = graph.instances(12, spell::task);
             graph.pin(task, place);
             let report = graph.run().unwrap();
-            let there = report.subsystems.iter().filter(|other| other.name.starts_with(place));
-            assert_eq!(there.map(|other| other.tasks).sum::<u64>(), 12, "{place}\n{report}");
+            let there = report.subsystems.iter().filter(|other| *other.name == *place);
+            let of_kind = report.units.iter().filter(|unit| kind_of(&unit.name) == place);
+            let tasks = there.map(|other| other.tasks).chain(of_kind.map(|unit| unit.tasks));
+            assert_eq!(tasks.sum::<u64>(), 12, "{place}\n{report}");
         }
     }
 }

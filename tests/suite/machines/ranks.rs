@@ -48,6 +48,11 @@ fn passes(ranks: usize, filter: &str, least: usize) {
 }
 
 #[test]
+fn the_conformance_suite_passes_on_three_ranks() {
+    passes(3, "::three_ranks", 40);
+}
+
+#[test]
 fn a_matrix_may_be_larger_than_any_ranks_memory() {
     passes(4, "inside::a_vast_matrix", 1);
 }

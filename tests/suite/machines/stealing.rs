@@ -28,7 +28,7 @@ fn the_host_and_a_node_steal_from_another_node() {
     eventually("every machine had some", |pause| {
         let (spaces, report) = spawn_on_a(&universe, pause.as_micros() as u64);
         assert_eq!(report.units.iter().map(|unit| unit.tasks).sum::<u64>(), 49);
-        let have_stolen = ["host", "b"].map(|name| subsystem(&report, name).steals > 0);
+        let have_stolen = ["threads/0", "b"].map(|name| subsystem(&report, name).steals > 0);
         assert!(spaces != all || have_stolen == [true; 2]);
         spaces == all
     });

@@ -1,27 +1,56 @@
 //! The test's side of a latch.
 
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use codelet::{Plane, Shared};
 use codelet_tests::objects::{Latch, Probe, ProbeHandle};
 
-use super::wait_until;
+use super::{Process, is_abroad, is_hart, wait_until};
+
+/// A latch's two words, as the test reaches them.
+enum Words {
+    /// In memory that it shares with the plane.
+    Shared { own: Latch, _memory: Shared<u64> },
+    /// Another machine shares none, but this one's files. This is one of its own, or a board's RAM.
+    Filed { file: File, at: u64, own: Option<PathBuf> },
+}
 
 /// Stops whatever passes its latch on one plane, until it is opened or dropped.
 pub struct Barrier {
     pub latch: Latch,
-    /// The same words, as the test sees them.
-    own: Latch,
+    words: Words,
     probe: ProbeHandle,
-    _words: Shared<u64>,
 }
 
 impl Barrier {
     /// It needs the plane to answer, so it comes before whatever is to keep that busy.
     pub fn on(plane: &Plane) -> Self {
-        let (probe, mut words) = (Probe::new_on(plane), plane.share::<u64>(1).unwrap());
-        let own = Latch(words.get_mut().unwrap().as_mut_ptr().expose_provenance() as u64);
-        Self { latch: Latch(probe.address_of(&words).wait().unwrap()), own, probe, _words: words }
+        static FILES: AtomicU32 = AtomicU32::new(0);
+        let probe = Probe::new_on(plane);
+        let (latch, words) = if !is_abroad(plane) {
+            let mut memory = plane.share::<u64>(1).unwrap();
+            let own = Latch(memory.get_mut().unwrap().as_mut_ptr().expose_provenance() as u64);
+            (
+                Latch(probe.address_of(&memory).wait().unwrap()),
+                Words::Shared { own, _memory: memory },
+            )
+        } else if is_hart(plane) {
+            const RAM: u64 = 0x8000_0000;
+            let latch = probe.leak_latch().wait().unwrap();
+            (latch, Words::Filed { file: ram_of(plane), at: latch.0 - RAM, own: None })
+        } else {
+            let number =
+                u64::from(std::process::id()) << 32 | u64::from(FILES.fetch_add(1, SeqCst));
+            let (latch, path) = Latch::in_file(number);
+            let file = File::create_new(&path).unwrap();
+            file.set_len(8).unwrap();
+            probe.ready().wait().unwrap();
+            (latch, Words::Filed { file, at: 0, own: Some(path) })
+        };
+        Self { latch, words, probe }
     }
 
     /// Returns once the plane is stopped in a method, which is the only call in flight to it.
@@ -33,16 +62,19 @@ impl Barrier {
     }
 
     pub fn await_arrival(&self) {
-        wait_until("the plane reaches the latch", || self.words()[0].load(SeqCst) == 1);
+        wait_until("the plane reaches the latch", || match &self.words {
+            // SAFETY: `self` keeps them.
+            Words::Shared { own, .. } => (unsafe { own.words() })[0].load(SeqCst) == 1,
+            Words::Filed { file, at, .. } => Latch::is_set(file, *at),
+        });
     }
 
     pub fn open(&self) {
-        self.words()[1].store(1, SeqCst);
-    }
-
-    fn words(&self) -> &[AtomicU32; 2] {
-        // SAFETY: `self` keeps them.
-        unsafe { self.own.words() }
+        match &self.words {
+            // SAFETY: `self` keeps them.
+            Words::Shared { own, .. } => (unsafe { own.words() })[1].store(1, SeqCst),
+            Words::Filed { file, at, .. } => file.write_all_at(&[1], at + 4).unwrap(),
+        }
     }
 }
 
@@ -51,5 +83,20 @@ impl Drop for Barrier {
         self.open();
         // The words must outlast the plane's use of them.
         _ = self.probe.ready().wait();
+        if let Words::Filed { own: Some(path), .. } = &self.words {
+            fs::remove_file(path).unwrap();
+        }
     }
+}
+
+/// The RAM of the one board on a hart's machine.
+fn ram_of(hart: &Plane) -> File {
+    let machine = hart.name().split_inclusive('/').next().unwrap();
+    let first = hart.directory().planes().find(|plane| plane.name().starts_with(machine)).unwrap();
+    let runtime = Process::of(Probe::new_on(first).process().wait().unwrap());
+    let [qemu] = runtime.children()[..] else { panic!("expected one board") };
+    let is_ram = |path: &PathBuf| {
+        fs::read_link(path).is_ok_and(|name| name.to_string_lossy().contains("codelet-ram"))
+    };
+    File::options().read(true).write(true).open(qemu.files().find(is_ram).unwrap()).unwrap()
 }

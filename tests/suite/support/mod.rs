@@ -24,7 +24,7 @@ pub use allocations::{allocations, peak_bytes};
 pub use barrier::Barrier;
 pub use lab::{Lab, machine_file, node};
 pub use links::{MODES, links, start_prebuilt, start_with};
-pub use planes::{Journal, Reports, is_hart, pairs};
+pub use planes::{Journal, Reports, is_abroad, is_hart, kind_of, pairs};
 pub use scenario::{Process, Scenario};
 pub use timeline::run_with_timeline;
 use waiting::Watchdog;

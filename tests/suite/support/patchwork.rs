@@ -264,7 +264,8 @@ pub fn check(universe: &Universe, seed: u64, count: usize, trouble: Trouble) -> 
 
     let earlier =
         Vec::from_iter(before.iter().map(|step| step.add_to(&mut graph, universe, roots)));
-    let array = rng.choice(Vec::from_iter(places.iter().filter(|it| !it.starts_with("threads"))));
+    let is_array = |place: &&String| place.contains('/') && super::kind_of(place) != "threads";
+    let array = rng.choice(Vec::from_iter(places.iter().filter(is_array)));
     let mishap = match (array, trouble) {
         // A thread writes in place, and a crash there would be the suite's own.
         (None, _) => Mishap::Refusal,

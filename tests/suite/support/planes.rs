@@ -5,8 +5,18 @@ use codelet_tests::objects::{Agent, AgentHandle, Probe, ProbeHandle};
 
 use super::wait_until;
 
+/// A unit's or a subsystem's kind, without its machine. A machine's own name is its kind.
+pub fn kind_of(name: &str) -> &str {
+    name.rsplit('/').nth(1).unwrap_or(name)
+}
+
 pub fn is_hart(plane: &Plane) -> bool {
-    plane.name().starts_with("qemu")
+    kind_of(plane.name()).starts_with("qemu")
+}
+
+/// Whether it is on a machine other than the host.
+pub fn is_abroad(plane: &Plane) -> bool {
+    plane.name().matches('/').count() > 1
 }
 
 /// Every ordered pair of planes, a plane with itself too. The first two planes of each system stand

@@ -127,6 +127,10 @@ impl Process {
         Self::listed_in("/proc").filter(|process| process.field("PPid") == parent).collect()
     }
 
+    pub fn files(self) -> impl Iterator<Item = std::path::PathBuf> {
+        fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap().map(|entry| entry.unwrap().path())
+    }
+
     pub fn threads(self) -> impl Iterator<Item = Self> {
         Self::listed_in(&format!("/proc/{}/task", self.0))
     }

@@ -3,7 +3,7 @@
 use codelet::{CallError, Universe};
 use codelet_tests::objects::{Counter, Witness};
 
-use crate::support::{Journal, Reports, assert_usable, is_hart, unplaced};
+use crate::support::{Journal, Reports, assert_usable, is_hart, kind_of, unplaced};
 
 conformance!(
     a_panic_off_a_board_drops_only_its_own_object,
@@ -47,8 +47,8 @@ fn a_panic_on_a_board_loses_that_board_for_every_caller(universe: &Universe) {
         |cause| CallError::Lost { plane: counter.owner().into(), cause, may_have_run: false };
     assert_eq!(counter.get().wait(), Err(lost(cause.clone())));
     for agent in agents {
-        let is_near = universe.context(agent.owner()).unwrap().is_near();
-        let cause = if is_near { cause.clone() } else { "it has ended".into() };
+        let is_thread = matches!(kind_of(agent.owner()), "threads" | "host");
+        let cause = if is_thread { cause.clone() } else { "it has ended".into() };
         agent.add_to(counter.clone(), 1);
         reports.expect(&format!("Err({:?})", lost(cause)));
     }

@@ -7,7 +7,7 @@ use codelet_tests::data::Particle;
 use codelet_tests::objects::{Counter, Probe, Shape, digest};
 use fastrand::Rng;
 
-use crate::support::{Barrier, Reports, start_with_two_slots};
+use crate::support::{Barrier, Reports, is_abroad, start_with_two_slots};
 
 conformance!(
     every_kind_of_constructor_and_receiver_works,
@@ -87,7 +87,7 @@ fn values_of_every_size_around_a_slot_and_a_ring_arrive_whole(placement: &str) {
 
 fn a_shared_buffer_is_lent_where_it_lies_until_the_answer(universe: &Universe) {
     let probes = Vec::from_iter(universe.planes().map(Probe::new_on));
-    for (plane, probe) in universe.planes().zip(&probes) {
+    for (plane, probe) in universe.planes().zip(&probes).filter(|(plane, _)| !is_abroad(plane)) {
         let [mut one, other] = [(); 2].map(|()| plane.share::<u64>(1000).unwrap());
         // Two address spaces can agree only on distances.
         let there = [&one, &other].map(|shared| probe.address_of(shared).wait().unwrap());
