@@ -1,6 +1,7 @@
 //! For the tests of the commands.
 
-use std::process::Output;
+use std::ffi::OsStr;
+use std::process::{Command, Output};
 
 use serde_json::Value;
 
@@ -32,4 +33,13 @@ pub fn assert_fails(output: Output, status: i32, phrases: &[&str]) {
     for phrase in phrases {
         assert!(message.contains(phrase), "no {phrase:?} in: {message}");
     }
+}
+
+/// A command that runs a program as so many ranks of this one machine.
+pub fn mpirun(ranks: usize, program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new("mpirun");
+    command.args(["-n", &ranks.to_string(), "--timeout", "600", "--oversubscribe"]);
+    command.args(["--mca", "oob_tcp_if_include", "lo", "--mca", "btl_tcp_if_include", "lo"]);
+    command.arg("--allow-run-as-root").arg(program);
+    command
 }

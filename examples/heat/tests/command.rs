@@ -114,3 +114,23 @@ fn bad_usage_is_refused() {
     assert_fails(heat(8, 1, &["--png=absent/heat.png"]), 2, &["cannot write"]);
     assert_fails(heat(0, 1, &["--png=absent/heat.png"]), 2, &["cannot be empty"]);
 }
+
+#[cfg(feature = "mpi")]
+#[test]
+fn four_ranks_give_the_right_bits_and_exchange_only_the_edges_of_their_bands() {
+    let mut command = example_common::testing::mpirun(4, env!("CARGO_BIN_EXE_heat"));
+    command.args(["--size=160", "--steps=70", "--tile=40", "--on=mpi", "--json"]);
+    let result = json(command.output().unwrap());
+    assert_eq!(result["checksum"], check(160, 70, &["--serial"])["checksum"]);
+    let links = result["links"].as_array().unwrap();
+    let between = |from: &str, to: &str| {
+        let link = links.iter().find(|link| link["from"] == from && link["to"] == to);
+        link.map_or(0, |link| link["bytes"].as_u64().unwrap())
+    };
+    // The first step's come from the program.
+    let edges = 69 * 160 * 8;
+    assert_eq!(
+        [between("rank1", "rank2"), between("rank3", "rank2"), between("rank1", "rank3")],
+        [edges, edges, 0]
+    );
+}

@@ -127,3 +127,17 @@ fn a_generated_matrix_follows_its_seed() {
     assert_eq!(logdet("--seed=1"), logdet("--seed=1"));
     assert_ne!(logdet("--seed=1"), logdet("--seed=2"));
 }
+
+#[cfg(feature = "mpi")]
+#[test]
+fn each_rank_factors_its_own_columns_on_its_own_harts() {
+    let args = ["--size=96", "--tile=16", "--json"];
+    let mut command = example_common::testing::mpirun(3, env!("CARGO_BIN_EXE_lu"));
+    let result = json(command.args(args).arg("--on=mpi,qemu-riscv64:2").output().unwrap());
+    assert!(result["residual"].as_f64().unwrap() < 1e-14, "{result}");
+    let managers = result["subsystems"].as_array().unwrap();
+    let names = Vec::from_iter(managers.iter().map(|manager| &manager["name"]));
+    assert_eq!(names, ["qemu-riscv64/0-1", "rank1", "rank2"]);
+    assert!(managers.iter().all(|manager| manager["tasks"].as_u64() > Some(0)), "{result}");
+    assert_eq!(result["units"][5]["name"], "rank2/qemu-riscv64/1");
+}

@@ -23,6 +23,11 @@ pub fn build<'a>(
     }
     let width = plates[0].width();
     let grids = plates.each_mut().map(|plate| graph.lend_grid_mut(&mut plate.values, width));
+    // Among several machines each has a band of rows, so only the bands' edges cross between them.
+    let (machines, side, bands) = (universe.machines(), tiling.side(), tiling.count().isqrt());
+    for cells in grids.map(|grid| grid.tile(1.., 1..)) {
+        graph.distribute_with(cells, [side, side], move |band, _| band * machines / bands);
+    }
 
     // An even number, so that each round starts from the same grid.
     let period = (TASKS_IN_BODY / tiling.count()).clamp(2, MOST_STEPS_IN_BODY) as u64 & !1;

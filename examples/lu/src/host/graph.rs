@@ -17,6 +17,8 @@ pub fn build<'a>(
 ) -> Graph<'a> {
     let (n, mut graph) = (matrix.order(), universe.graph());
     let (a, pivots) = (graph.lend_grid_mut(matrix.values_mut(), n), graph.lend_mut(pivots));
+    // Among several machines, the columns of tiles are dealt out in turn. Only the panels move.
+    graph.distribute(a, [tile, n.max(1)]);
     let room = room.min(MOST_VALUES.max(3 * tile * tile)) as u32;
     let (count, columns) = (n.div_ceil(tile), |k: usize| k * tile..n.min((k + 1) * tile));
     // Column `j` of the tiles, from row `k` down.
