@@ -3,13 +3,8 @@
 mod bad_input;
 mod images;
 mod kernels;
+mod misuse;
 mod node;
 mod run;
 mod seeing;
 mod tool;
-
-#[test]
-fn misuse_is_a_compile_error_at_the_users_line() {
-    // After a change of wording, `TRYBUILD=overwrite` rewrites the expected messages.
-    trybuild::TestCases::new().compile_fail("tests/misuse/*.rs");
-}
