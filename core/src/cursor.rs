@@ -57,6 +57,11 @@ impl Cursor {
         self.0.store(position, Ordering::Release);
     }
 
+    /// A position that the unit has been at lately.
+    pub fn glimpse(&self) -> u32 {
+        self.0.load(Ordering::Relaxed)
+    }
+
     /// The last position that the unit may start. Those before it have finished.
     pub fn after_halt(&self, _: &Halted) -> u32 {
         // Acquire: pairs with `set`.

@@ -39,6 +39,11 @@ impl<W: Deref<Target: Memory>, D: Doorbell> Bells<W, D> {
         Self { memory, layout, doorbell, rung: Default::default() }
     }
 
+    /// Rings an endpoint's doorbell, even if it has been rung for this sleep.
+    pub fn ring(&self, endpoint: Endpoint) {
+        self.doorbell.ring(endpoint);
+    }
+
     /// Sees to it that `endpoint` looks at what has been published so far.
     pub fn wake(&self, endpoint: Endpoint) {
         let sighting = Lookout::new(&*self.memory).sight(self.layout.presence(endpoint));
@@ -103,16 +108,45 @@ impl<W: Deref<Target: Memory>, D: Doorbell> Port<W, D> {
     pub fn receive(&self) -> Result<Option<Package>, Malformed> {
         let first = self.first.get();
         for index in (first..self.peers.len()).chain(0..first) {
-            let Some(words) = self.peers[index].inbox.receive(&*self.memory) else { continue };
-            self.first.set((index + 1) % self.peers.len());
-            let source = Endpoint(index as u16);
-            let package = Package::decode(&words).filter(|package| {
-                (package.source, package.destination) == (source, self.endpoint)
-                    && usize::from(package.reply.to.0) < self.peers.len()
-            });
-            return package.map(Some).ok_or(Malformed(source));
+            if let Some(package) = self.receive_from(Endpoint(index as u16)).transpose() {
+                self.first.set((index + 1) % self.peers.len());
+                return package.map(Some);
+            }
         }
         Ok(None)
+    }
+
+    /// Like [`receive`](Self::receive), from one sender.
+    #[inline]
+    pub fn receive_from(&self, source: Endpoint) -> Result<Option<Package>, Malformed> {
+        let inbox = &self.peers[usize::from(source.0)].inbox;
+        let Some(words) = inbox.receive(&*self.memory) else { return Ok(None) };
+        let package = Package::decode(&words).filter(|package| {
+            (package.source, package.destination) == (source, self.endpoint)
+                && usize::from(package.reply.to.0) < self.peers.len()
+        });
+        package.map(Some).ok_or(Malformed(source))
+    }
+
+    /// Empties the mailboxes to and from a peer that has ended, for one that takes its place.
+    pub fn forget(&mut self, peer: Endpoint) {
+        let (memory, layout) = (&*self.bells.memory, self.bells.layout);
+        let (outbox, inbox) =
+            (layout.mailbox(self.endpoint, peer), layout.mailbox(peer, self.endpoint));
+        // So near the wrap that every restart tries it.
+        [outbox, inbox].iter().for_each(|ring| ring.format(memory, u32::MAX - 1));
+        self.peers[usize::from(peer.0)] =
+            Peer { outbox: outbox.sender(memory), inbox: inbox.receiver(memory) };
+    }
+
+    /// Whether the settings and this endpoint's mailboxes look as only their writers could have left
+    /// them.
+    pub fn is_intact(&self) -> bool {
+        let (memory, layout, own) = (&*self.memory, self.layout, self.endpoint);
+        let mut rings = layout
+            .endpoints()
+            .flat_map(|peer| [layout.mailbox(own, peer), layout.mailbox(peer, own)]);
+        Layout::read(memory) == Some(layout) && rings.all(|ring| ring.is_intact(memory))
     }
 
     /// Whether a package waits.

@@ -376,6 +376,11 @@ where
         &self.slots
     }
 
+    /// How many ready clusters it has, pinned ones included.
+    pub fn ready(&self) -> usize {
+        self.queues.iter().map(|(_, queue)| queue.count()).sum()
+    }
+
     /// How many of its ready clusters a subsystem of this kind could take.
     #[inline]
     pub fn ready_for(&self, kind: Reach) -> usize {

@@ -84,6 +84,15 @@ pub struct Costs {
 pub enum Body {
     /// Run a kernel, and reply.
     Call(Invocation),
+    /// Have this unit go on with the call, as this kernel with so many bytes of values.
+    Pass {
+        /// Its index.
+        unit: u32,
+        /// As in an [`Invocation`].
+        function: u32,
+        /// As in an [`Invocation`].
+        values: u32,
+    },
     /// The call succeeded, and its writable loans hold the result.
     Done,
     /// The call failed, for the reason in the source's `Text` so far.
@@ -135,6 +144,7 @@ impl Package {
                 values,
                 is_delegated,
             }) => with_words(1, &[function, job, loans, body, values, is_delegated.into(), pieces]),
+            &Body::Pass { unit, function, values } => with_words(9, &[unit, function, values]),
             Body::Done => with_words(2, &[]),
             Body::Failed => with_words(3, &[]),
             Body::Halted => with_words(4, &[]),
@@ -187,6 +197,7 @@ impl Package {
             6 => Body::Text(chunk()?),
             7 => Body::Log(chunk()?),
             8 => Body::Steps(chunk()?),
+            9 => Body::Pass { unit: body[0], function: body[1], values: body[2] },
             _ => return None,
         };
         Some(Self {

@@ -64,6 +64,20 @@ impl<const N: usize> Ring<N> {
         memory.observe(self.slot(next)) == next
     }
 
+    /// Whether its count and its next slot agree, as they do unless something else has written them.
+    /// Anyone may ask.
+    pub fn is_intact(self, memory: &(impl Memory + ?Sized)) -> bool {
+        let count = memory.observe(self.at);
+        let next = count.wrapping_add(1);
+        let numbers = [next, next.wrapping_sub(self.slots), self.no_number(next)];
+        numbers.contains(&memory.observe(self.slot(next))) || memory.observe(self.at) != count
+    }
+
+    /// For the slot of this message: a number that belongs in another, if there is another.
+    fn no_number(self, number: u32) -> u32 {
+        (number & (self.slots - 1)) + 1
+    }
+
     #[inline(always)]
     fn slot(self, number: u32) -> usize {
         self.at + LINE + (number & (self.slots - 1)) as usize * Self::SLOT
@@ -93,6 +107,16 @@ impl<const N: usize> Sender<N> {
         memory.publish(slot, number);
         self.sent.set(number);
         Ok(())
+    }
+
+    /// Erases what has been sent, and goes on as if `count` messages had passed. An old receiver
+    /// finds no more, whatever its own count. Nothing may be sent until a new one has restarted too.
+    pub fn restart(&self, memory: &(impl Memory + ?Sized), count: u32) {
+        for number in 0..self.ring.slots {
+            memory.publish(self.ring.slot(number), self.ring.no_number(number));
+        }
+        self.sent.set(count);
+        self.received.set(count);
     }
 
     /// Hints that many more messages will be sent soon.
@@ -141,6 +165,12 @@ impl<const N: usize> Receiver<N> {
         memory.publish(self.ring.at, number);
         self.received.set(number);
         true
+    }
+
+    /// The other half of [`Sender::restart`]. Nothing may be received until that has been done.
+    pub fn restart(&self, memory: &(impl Memory + ?Sized), count: u32) {
+        memory.publish(self.ring.at, count);
+        self.received.set(count);
     }
 
     /// Whether [`receive`](Self::receive) would return a message.

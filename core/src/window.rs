@@ -55,6 +55,7 @@ impl Layout {
         for source in self.endpoints() {
             memory.publish(self.presence(source).at, 0);
             memory.publish(heartbeat_at(source), 0);
+            memory.publish(self.keepsake(source), 0);
             for destination in self.endpoints() {
                 self.mailbox(source, destination).format(memory, 0);
             }
@@ -81,6 +82,11 @@ impl Layout {
     /// Where an endpoint shows whether it sleeps.
     pub fn presence(self, endpoint: Endpoint) -> Presence {
         Presence { at: presence_at(endpoint) }
+    }
+
+    /// The one word of a unit's that the host hands on to the unit that takes its place.
+    pub fn keepsake(self, endpoint: Endpoint) -> usize {
+        presence_at(endpoint) + 2
     }
 
     /// The ring from one endpoint to another.

@@ -15,7 +15,8 @@ use crate::graph::{Spare, Tasks};
 use crate::placement::Others;
 use crate::remote::{self, Abroad, Envoy};
 use crate::runtime::{Callers, RunOptions, Runtime, Schedule, Seats, lock};
-use crate::{Error, Graph, Placement, Report, log};
+use crate::sentry::Sentry;
+use crate::{Error, Graph, Placement, Report, Snapshot, log};
 
 pub use parts::Parts;
 
@@ -30,6 +31,7 @@ pub struct Universe {
     pub(crate) runtime: Arc<Runtime>,
     callers: Callers,
     spare: Mutex<Spare>,
+    _sentry: Option<Sentry>,
     threads: Threads,
     /// Whether the program is here, rather than on another machine.
     is_host: bool,
@@ -75,12 +77,20 @@ impl Universe {
         let exchange = Arc::new(OnceLock::new());
         let buffer_bytes =
             Vec::from_iter(placement.arrays.iter().map(|array| array.kind.buffer_bytes));
+        let machine = abroad.as_ref().map_or(0..roster.systems.len() as u16, |abroad| {
+            abroad.atlas.systems_of(abroad.mesh.own)
+        });
         let (mut starts, mut inside) = (Vec::new(), system..system + 1);
         for ((seat, array), program) in arrays.into_iter().zip(placement.arrays).zip(programs) {
             inside =
                 inside.end..inside.end + if array.is_one_system() { 1 } else { array.units as u16 };
             let has_barrier = has_shared_barrier && !array.is_one_system();
-            let charter = Charter { roster: roster.clone(), inside: inside.clone(), has_barrier };
+            let charter = Charter {
+                roster: roster.clone(),
+                inside: inside.clone(),
+                machine: machine.clone(),
+                has_barrier,
+            };
             let blueprint = Blueprint::new(array, program, image, charter, runtime.is_crowded())?;
             let ((started, start), exchange) = (mpsc::channel(), exchange.clone());
             let name = blueprint.array.name();
@@ -117,6 +127,10 @@ impl Universe {
             threads.services.push(spawn("envoy".into(), move || Envoy::run(seat, &exchange))?);
         }
         Ok(Self {
+            _sentry: caller
+                .is_some()
+                .then(|| Sentry::post(runtime.clone(), directory.clone()))
+                .transpose()?,
             is_host: caller.is_some(),
             directory,
             runtime,
@@ -151,6 +165,12 @@ impl Universe {
             self.runtime.has_machines().then(|| self.runtime.abroad().abilities.get()).flatten();
         let others = all.into_iter().flatten().map(|machine| machine.task_memory);
         others.chain([self.runtime.task_memory()]).flatten().min()
+    }
+
+    /// What its units and planes are doing, and who waits for what. Any thread can ask at any time.
+    /// It takes up to 0.2 s if a plane is too busy to count its objects.
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot::take(&self.runtime, &self.directory)
     }
 
     pub(crate) fn run(

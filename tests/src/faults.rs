@@ -84,3 +84,13 @@ pub fn chatter(lines: u32) {
         codelet::info!("line {}", line);
     }
 }
+
+/// Ends its process. The one with this id passes the latch first.
+#[codelet::kernel]
+pub fn crash(latch: crate::objects::Latch, first: u32) {
+    if crate::stalls::space() == first {
+        latch.pass();
+    }
+    #[cfg(not(target_os = "none"))]
+    std::process::abort();
+}

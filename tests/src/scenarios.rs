@@ -21,6 +21,7 @@ pub fn main() -> ExitCode {
         "log" => log,
         "list-planes" => list_planes,
         "outlive-a-hang" => outlive_a_hang,
+        "queue-behind-a-hang" => queue_behind_a_hang,
         "leave-calls" => leave_calls,
         "give-up" => give_up,
         "lose-calls" => lose_calls,
@@ -78,6 +79,16 @@ fn outlive_a_hang(universe: &Universe) -> Result<(), Error> {
     eprintln!("{}", graph.run().expect_err("the task never ends"));
     eprintln!("left {:?}", graph.get(data));
     count(universe)
+}
+
+fn queue_behind_a_hang(universe: &Universe) -> Result<(), Error> {
+    let mut graph = universe.graph();
+    let data = graph.buffers(vec![0; 3], 1);
+    let stuck = graph.add(hang::task(data.at(0)));
+    graph.priority(stuck, 2);
+    let tasks = Vec::from_iter(data.iter().map(|data| graph.add(increment::task(data))));
+    graph.priority(tasks[1], 1);
+    graph.run().map(drop)
 }
 
 fn last_plane(universe: &Universe) -> Plane {

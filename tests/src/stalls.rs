@@ -49,3 +49,19 @@ pub fn stall_and_call(latch: Latch, home: u32, runs: &mut [u32]) {
         crate::objects::note(refusal);
     }
 }
+
+/// Increments `data`, and then stops at the latch if `system` is in its first life.
+#[codelet::kernel]
+pub fn stall_once(latch: Latch, system: u16, data: &mut [u32]) {
+    crate::data::increment(data);
+    if crate::objects::here().directory().epoch_of(system).restarts() == 0 {
+        latch.pass();
+    }
+}
+
+/// Increments `data`, and goes on as a [`stall_once()`] on the second of two processes.
+#[codelet::kernel]
+pub fn stall_once_elsewhere(latch: Latch, data: &mut [u32], unit: &mut Context) {
+    crate::data::increment(data);
+    unit.delegate::<stall_once>(1, (latch, 2));
+}

@@ -7,6 +7,7 @@
 //! | `machines` | Nodes and MPI ranks. |
 //! | `errors` | What a program is told when it is at fault. |
 //! | `faults` | Firmware that crashes, and tools that are missing. |
+//! | `survival` | Units that are killed, frozen, restarted or written over. |
 //! | `process` | What can be seen only from outside: logs, kills, idleness and memory. |
 
 mod conformance;
@@ -16,3 +17,4 @@ mod machines;
 mod mechanisms;
 mod process;
 mod support;
+mod survival;

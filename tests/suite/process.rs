@@ -39,28 +39,32 @@ fn start_hanging() -> Scenario {
 }
 
 #[test]
-fn killing_qemu_fails_its_task_and_the_next_run_boots_another() {
-    let scenario = start_hanging();
-    scenario.qemu().kill();
-    scenario.expect("task 0 (hang) failed on qemu-riscv64/0: QEMU ended (signal: 9 (SIGKILL))");
-    scenario.expect("left [1, 2]");
-    scenario.expect("counted 1");
-    assert_eq!(scenario.finish().0, Some(0));
-}
-
-#[test]
-fn qemu_that_is_asked_to_end_is_not_said_to_have_been_killed() {
-    let scenario = start_hanging();
-    scenario.qemu().signal(Signal::TERM);
-    scenario.expect("task 0 (hang) failed on qemu-riscv64/0: QEMU ended (exit status: 0)");
+fn a_task_whose_qemu_keeps_ending_is_given_up_and_the_next_run_has_another() {
+    for (signal, status) in
+        [(Signal::KILL, "signal: 9 (SIGKILL)"), (Signal::TERM, "exit status: 0")]
+    {
+        let scenario = Scenario::start("outlive-a-hang", prebuilt_board());
+        for _ in 0..4 {
+            scenario.expect("[qemu-riscv64/0] info: hanging");
+            scenario.qemu().signal(signal);
+        }
+        let failure = scenario.next_line().unwrap();
+        let start = format!("task 0 (hang) failed on qemu-riscv64/0: QEMU ended ({status})");
+        assert!(failure.starts_with(&start), "{failure}");
+        assert!(failure.ends_with(": outcome unknown, and given up after 4 tries"), "{failure}");
+        scenario.expect("left [1, 2]");
+        scenario.expect("counted 1");
+        assert_eq!(scenario.finish().0, Some(0));
+    }
 }
 
 #[test]
 fn killing_an_idle_qemu_fails_nothing() {
     let mut scenario = Scenario::start("count", prebuilt_board());
     scenario.expect("counted 1");
-    scenario.qemu().kill();
-    wait_until("the host has reaped it", || scenario.process().children().is_empty());
+    let qemu = scenario.qemu();
+    qemu.kill();
+    wait_until("the host has reaped it", || !scenario.process().children().contains(&qemu));
     scenario.nudge();
     scenario.expect("counted 2");
 }

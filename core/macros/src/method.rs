@@ -171,7 +171,7 @@ impl Method {
                 #target.create(#path, || <#object>::#name(#(#names),*))
             },
             Role::Borrowing => {
-                quote!(#target.with(|#this: &mut #object| <#object>::#name(#this, #(#names),*)))
+                quote!(#target.with(false, |#this: &mut #object| <#object>::#name(#this, #(#names),*)))
             }
             Role::Consuming => {
                 quote!(#target.take().map(|#this| <#object>::#name(#this, #(#names),*)))

@@ -12,6 +12,7 @@ use codelet_core::procedure::Frame;
 use zerocopy::IntoBytes;
 
 use crate::encoding::Slices;
+use crate::epoch::Life;
 use crate::{CallError, Fault, Method, Operation, Target, serve};
 
 macro_rules! builtins {
@@ -56,14 +57,14 @@ macro_rules! builtins {
 
 builtins! {
     /// Registers one more hold on an object, if it is there.
-    Hold(target, () => (), _ => 0) -> () {
-        target.objects.hold(*target.address);
+    Hold(target, holder => Life, _ => 0) -> () {
+        target.objects.hold(*target.address, holder);
         Ok(())
     }
 
     /// Ends a hold, and drops the object after its last.
-    Release(target, () => (), _ => 0) -> () {
-        target.objects.release(*target.address);
+    Release(target, holder => Life, _ => 0) -> () {
+        target.objects.release(*target.address, holder);
         Ok(())
     }
 
@@ -84,9 +85,18 @@ builtins! {
         Ok((target.objects.served, !directory.is_host() && directory.is_busy()))
     }
 
-    /// Drops every object.
+    /// How many objects the owner has.
+    Count(target, () => (), _ => 0) -> u64 {
+        target.objects.served -= 1;
+        Ok(target.objects.count() as u64)
+    }
+
+    /// Drops every object, if the host asks.
     Clear(target, () => (), _ => 0) -> () {
-        target.objects.clear();
+        // Junk from another system must not pass for this.
+        if target.objects.caller.system == 0 {
+            target.objects.clear();
+        }
         Ok(())
     }
 

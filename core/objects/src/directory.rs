@@ -10,6 +10,7 @@ use codelet_core::kernel::{Function, Image, Service};
 use serde::{Deserialize, Serialize};
 
 use crate::builtin;
+use crate::epoch::{Epoch, Life};
 use crate::link::{Lane, Stream};
 use crate::route::{Route, Wire};
 use crate::{Block, CallError, Inboxes, Plane, Serve, System, desk};
@@ -123,11 +124,19 @@ pub struct Setup<'a> {
     pub allocator: Allocator,
 }
 
+/// What the routes of one address space share.
+pub struct Origin {
+    pub life: Life,
+    pub table: Table,
+    /// Takes any news of other systems that has come, where no thread is there to bring it.
+    pub catch_up: spin::Once<Box<dyn Fn() + Send + Sync>>,
+}
+
 struct Inner {
     roster: Roster,
     system: u16,
     routes: Vec<Arc<Route>>,
-    table: Arc<Table>,
+    origin: Arc<Origin>,
     allocator: Allocator,
 }
 
@@ -195,7 +204,7 @@ impl Directory {
 
     #[inline]
     pub(crate) fn table(&self) -> &Table {
-        &self.0.table
+        &self.0.origin.table
     }
 
     pub(crate) fn downgrade(&self) -> WeakDirectory {
@@ -218,6 +227,14 @@ impl Directory {
         self.0.routes.iter().for_each(|route| route.mark_awaited_overdue());
     }
 
+    pub(crate) fn system(&self) -> u16 {
+        self.0.system
+    }
+
+    pub(crate) fn origin(&self) -> &Origin {
+        &self.0.origin
+    }
+
     pub(crate) fn is_host(&self) -> bool {
         self.0.system == 0
     }
@@ -233,8 +250,15 @@ impl Directory {
 impl Directory {
     /// An address space's directory, and what each of its planes needs to become an owner.
     pub fn new(setup: Setup<'_>) -> (Self, Vec<Inboxes>) {
+        Self::in_epochs(setup, &|_| Epoch::default())
+    }
+
+    /// Like [`new`](Self::new), for one that joins when some systems have been started again.
+    pub fn in_epochs(setup: Setup<'_>, epoch_of: &dyn Fn(u16) -> Epoch) -> (Self, Vec<Inboxes>) {
+        let life = |system| Life { system, epoch: epoch_of(system) };
         let Setup { roster, system, image, lane, bell, allocator } = setup;
-        let table = Arc::new(Table::new(&roster, image));
+        let table = Table::new(&roster, image);
+        let origin = Arc::new(Origin { life: life(system), table, catch_up: spin::Once::new() });
         let mut ends = Vec::new();
         let inner = Arc::new_cyclic(|inner| {
             let names = roster.systems.iter().flat_map(|entry| entry.planes.iter().cloned());
@@ -242,23 +266,18 @@ impl Directory {
                 let wire = if home == system {
                     let (front, back) = desk::new(roster.slots);
                     let callers = (0..roster.systems.len() as u16).filter(|&other| other != system);
-                    ends.push((plane, back, callers.map(|caller| lane(caller, plane)).collect()));
+                    let lanes = callers.map(|caller| (life(caller), lane(caller, plane)));
+                    ends.push((plane, back, lanes.collect()));
                     Wire::Near(front, bell(plane))
                 } else {
                     Wire::Far(Stream::new(lane(system, plane)))
                 };
                 let directory = WeakDirectory(inner.clone());
-                let owner = (plane, name, roster.systems[usize::from(home)].has_fixed_heaps);
-                Arc::new(Route::new(
-                    owner,
-                    system == 0,
-                    wire,
-                    roster.slots,
-                    table.clone(),
-                    directory,
-                ))
+                let has_fixed_heap = roster.systems[usize::from(home)].has_fixed_heaps;
+                let owner = (plane, name, life(home), has_fixed_heap);
+                Arc::new(Route::new(owner, wire, roster.slots, origin.clone(), directory))
             });
-            Inner { routes: routes.collect(), roster, system, table, allocator }
+            Inner { routes: routes.collect(), roster, system, origin, allocator }
         });
         let directory = Self(inner);
         let inboxes = ends.into_iter().map(|(index, desk, lanes)| Inboxes {
@@ -279,13 +298,5 @@ impl Directory {
     pub fn pump_awaited(&self) -> bool {
         let awaited = self.0.routes.iter().filter(|route| !route.is_near() && route.is_listening());
         awaited.fold(false, |has_moved, route| route.pump() | has_moved)
-    }
-
-    /// Fails the calls to a system that has ended.
-    pub fn lose(&self, system: u16, cause: &str) {
-        self.0
-            .roster
-            .planes_of(system)
-            .for_each(|plane| self.0.routes[usize::from(plane)].lose(cause));
     }
 }

@@ -24,7 +24,7 @@ use crate::bytes::Bytes;
 use crate::handle::Proxy;
 use crate::link::{Lane, Small};
 use crate::message::{Address, Body, Extra, Head, Message};
-use crate::{CallError, Directory, Fault, Loan, sys};
+use crate::{CallError, Directory, Epoch, Fault, Loan, sys};
 
 /// What a method takes and returns by value. `#[codelet::value]` makes a type one.
 #[diagnostic::on_unimplemented(
@@ -188,13 +188,14 @@ pub fn encode_error(error: &CallError) -> Body {
     Body::Large(Box::new(Extra { bytes: Bytes::copy_of(&bytes), ..Extra::default() }))
 }
 
-type Table = Vec<(u16, Result<Address, CallError>)>;
+type Table = Vec<(u16, Epoch, Result<Address, CallError>)>;
 
 /// Ends a message with the table of its handles, all of which are resolved.
 pub fn seal(message: &mut Message, handles: &[Arc<Proxy>]) -> Result<(), CallError> {
     let bytes = &mut message.body.extra().expect("a message with handles is large").bytes;
     let offset = bytes.as_slice().len() as u32;
-    let table: Table = handles.iter().map(|proxy| (proxy.plane(), proxy.resolved())).collect();
+    let table: Table =
+        handles.iter().map(|proxy| (proxy.plane(), proxy.epoch, proxy.resolved())).collect();
     append(bytes, &table)?;
     bytes.extend(offset.as_bytes())?;
     message.head.code |= Head::HANDLES;
@@ -224,7 +225,8 @@ pub fn open(
 fn open_table<'a>(bytes: &'a [u8], directory: &Directory) -> Option<(&'a [u8], Vec<Arc<Proxy>>)> {
     let (rest, offset) = u32::read_from_suffix(bytes).ok()?;
     let (bytes, table) = rest.split_at_checked(offset as usize)?;
-    let adopt = |(plane, address)| Some(Proxy::adopt(directory.route(plane)?, address));
+    let adopt =
+        |(plane, epoch, address)| Some(Proxy::adopt(directory.route(plane)?, epoch, address));
     let table: Table = postcard::from_bytes(table).ok()?;
     Some((bytes, table.into_iter().map(adopt).collect::<Option<_>>()?))
 }
@@ -239,9 +241,14 @@ pub fn decode<T: DeserializeOwned>(
     if !needs_drop::<T>() {
         return decode();
     }
-    // Most values take about as much heap as they did here, and a refusal now leaks nothing.
-    sys::admit(bytes.len().saturating_mul(2))?;
+    admit_decoded::<T>(bytes.len())?;
     carrying(baggage.map(core::mem::take).unwrap_or_default(), decode).0
+}
+
+/// Most values take about as much heap as they did encoded, and a refusal beforehand leaks nothing.
+#[inline(always)]
+pub fn admit_decoded<T>(encoded: usize) -> Result<(), CallError> {
+    if needs_drop::<T>() { sys::admit(encoded.saturating_mul(2)) } else { Ok(()) }
 }
 
 #[derive(Clone, Copy)]

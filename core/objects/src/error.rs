@@ -6,6 +6,7 @@ use core::any::Any;
 
 use serde::{Deserialize, Serialize};
 
+use crate::route::Receipt;
 use crate::sys;
 
 /// Why a call has no result. Unless it says otherwise, the method never started.
@@ -37,14 +38,14 @@ pub enum CallError {
 
     /// There was no room on `plane` for an object, a region or a message, and `take_arguments`
     /// gives the call's values back. With `may_have_run`, the room was needed by the method itself
-    /// or by its result.
+    /// or by its result. Such a result is kept: taking from the same `Pending` again asks for it.
     #[error(
         "the heap is full on {plane}: {needed} bytes are needed, and {free} of {size} are free{}",
         if *may_have_run { " (the call may have run)" } else { "" }
     )]
     HeapFull { plane: String, needed: u64, free: u64, size: u64, may_have_run: bool },
 
-    /// The owner's process or board has ended.
+    /// The owner's process or board has ended, or has been started again since the object was made.
     #[error("{plane} is lost ({cause}): {}", if *may_have_run { "outcome unknown" } else { "never started" })]
     Lost { plane: String, cause: String, may_have_run: bool },
 
@@ -86,11 +87,13 @@ pub type Fault = Box<Failure>;
 pub struct Failure {
     pub(crate) error: CallError,
     pub(crate) arguments: Unused,
+    /// The result, if the call has run and its owner keeps that.
+    pub(crate) kept: Option<Receipt>,
 }
 
 impl From<CallError> for Fault {
     fn from(error: CallError) -> Self {
-        Box::new(Failure { error, arguments: Unused::default() })
+        Box::new(Failure { error, arguments: Unused::default(), kept: None })
     }
 }
 
@@ -117,7 +120,9 @@ impl Unused {
 impl CallError {
     #[cold]
     pub(crate) fn with(self, arguments: impl Any + Send) -> Fault {
-        sys::in_runtime(|| Box::new(Failure { error: self, arguments: Unused::new(arguments) }))
+        sys::in_runtime(|| {
+            Box::new(Failure { error: self, arguments: Unused::new(arguments), kept: None })
+        })
     }
 
     /// Notes that a want of heap came too late to stop the call.

@@ -14,6 +14,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 
 use crate::builtin::{Ready, Release};
 use crate::encoding::with_baggage;
+use crate::epoch::{Epoch, Life};
 use crate::error::Unused;
 use crate::message::Address;
 use crate::route::{Aim, Route};
@@ -21,6 +22,8 @@ use crate::{CallError, Fault, Loan, Method, Pending, Plane, sys};
 
 pub struct Proxy {
     pub route: Arc<Route>,
+    /// The life of the owner's in which the object was made.
+    pub epoch: Epoch,
     /// Null until the owner has answered the constructor. Only the route's holder sets it.
     pub address: spin::Once<Result<Address, CallError>>,
     /// Whether a failed constructor's error has gone to anyone.
@@ -31,10 +34,17 @@ pub struct Proxy {
 
 impl Proxy {
     /// Takes over a hold that the sender of a message has registered.
-    pub fn adopt(route: &Arc<Route>, address: Result<Address, CallError>) -> Arc<Self> {
+    pub fn adopt(
+        route: &Arc<Route>,
+        epoch: Epoch,
+        address: Result<Address, CallError>,
+    ) -> Arc<Self> {
+        // The sender may have heard first that the owner is back.
+        route.catch_up();
         let address = spin::Once::initialized(address);
         Arc::new(Self {
             route: route.clone(),
+            epoch,
             address,
             is_heard: true.into(),
             arguments: Default::default(),
@@ -48,6 +58,11 @@ impl Proxy {
             fault.error
         });
         self.address.call_once(|| outcome);
+    }
+
+    /// Ends one of a holder's holds.
+    pub fn release(&self, address: Address, holder: Life) {
+        self.route.tell::<Release>(Aim::Address(address, self.epoch), holder, None);
     }
 
     pub fn plane(&self) -> u16 {
@@ -64,7 +79,7 @@ impl Drop for Proxy {
     fn drop(&mut self) {
         // A proxy that is still null is kept by its constructor's container.
         match self.address.get() {
-            Some(&Ok(address)) => self.route.tell::<Release>(Aim::Address(address), (), None),
+            Some(&Ok(address)) => self.release(address, self.route.holder()),
             Some(Err(error)) if !self.is_heard.load(Relaxed) => sys::warn_unheard(error),
             _ => {}
         }
@@ -85,8 +100,10 @@ impl RawHandle {
         arguments: M::Arguments,
         slices: &[Loan<'_>],
     ) -> Self {
+        plane.route().catch_up();
         let proxy = Arc::new(Proxy {
             route: plane.route().clone(),
+            epoch: plane.route().epoch(),
             address: spin::Once::new(),
             is_heard: false.into(),
             arguments: Default::default(),
@@ -126,6 +143,10 @@ impl RawHandle {
         &self.proxy.route.name
     }
 }
+
+// The runtime's own code is never cut short, so a handle is never seen half changed.
+impl core::panic::RefUnwindSafe for RawHandle {}
+impl core::panic::RefUnwindSafe for Plane {}
 
 impl fmt::Debug for RawHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -44,7 +44,11 @@ impl Head {
     pub const STREAMING: u32 = 0xff << 20;
     /// With `FAILED`: the owner had no room for the call, so has not taken over its handles.
     pub const UNREAD: u32 = 1 << 19;
-    pub const FUNCTION: u32 = (1 << 19) - 1;
+    /// The owner keeps the result, under the number in the object's index, until it has a receipt.
+    pub const KEPT: u32 = 1 << 18;
+    /// Not a call of a function, but a verdict on the result that is kept under that number.
+    pub const RECEIPT: u32 = 1 << 17;
+    pub const FUNCTION: u32 = (1 << 17) - 1;
 
     /// The bits that say that so many calls are in flight.
     #[inline]

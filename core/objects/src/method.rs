@@ -120,18 +120,27 @@ impl FarCall<'_> {
         if encoding::encode_small(&output, self.reply) {
             return Ok(None);
         }
-        Self::answer(M::NAME, &output, directory).map(Some)
+        Self::answer(M::NAME, output, directory).map(Some)
     }
 
     #[inline(never)]
-    fn answer(
-        name: &str,
-        output: &impl Value,
-        directory: &Directory,
-    ) -> Result<Box<Answer>, Fault> {
-        let lost = |error| {
-            CallError::invalid(format_args!("`{name}` ran, but its result is lost: {error}"))
+    fn answer(name: &str, output: impl Value, directory: &Directory) -> Result<Box<Answer>, Fault> {
+        let encode = move |directory: &Directory| {
+            let extra = Some(sys::in_runtime(Box::default));
+            let answer = encoding::encode(&output, extra, || Some(directory.clone()))?;
+            Ok(sys::in_runtime(|| Box::new(answer)))
         };
-        Ok(Box::new(encoding::encode(output, None, || Some(directory.clone())).map_err(lost)?))
+        encode(directory).map_err(|error| match error {
+            CallError::HeapFull { .. } => {
+                error.with(Unencoded(sys::in_runtime(|| Box::new(encode))))
+            }
+            _ => CallError::invalid(format_args!("`{name}` ran, but its result is lost: {error}"))
+                .into(),
+        })
     }
 }
+
+/// A result that there was no room to encode.
+pub struct Unencoded(pub Box<Encode>);
+
+type Encode = dyn Fn(&Directory) -> Result<Box<Answer>, CallError> + Send;

@@ -107,7 +107,8 @@ impl<R> Pending<R> {
         self.wait_timeout(deadline.saturating_duration_since(std::time::Instant::now()))
     }
 
-    /// Takes the result if it has come. It can be taken once.
+    /// Takes the result if it has come. It can be taken once. After a [`CallError::HeapFull`] for the
+    /// result itself, this asks for it again, as every other way of taking it does.
     #[inline]
     pub fn try_take(&mut self) -> Option<Result<R, CallError>> {
         self.take(None)
@@ -147,6 +148,15 @@ impl<R> Pending<R> {
         })
     }
 
+    /// Forgets who was last waiting for it.
+    pub(crate) fn stop_waiting(&mut self) {
+        self.with(|either| {
+            if let Either::Claim(claim) = either {
+                claim.forget_waker();
+            }
+        });
+    }
+
     /// Waits without that counting as giving up on the call.
     pub(crate) fn wait_quietly(&mut self, timeout: Duration) -> Result<R, CallError> {
         self.try_wait(Some(timeout)).unwrap_or(Err(CallError::TimedOut))
@@ -169,7 +179,7 @@ impl<R> Pending<R> {
                     let rest = sys::in_runtime(|| Box::new(Other::Refused(refusal)));
                     (Some(Err(fault.error)), Either::Other(rest))
                 }
-                Err(claim) => (None, Either::Claim(claim)),
+                Err((claim, shortage)) => (shortage.map(Err), Either::Claim(claim)),
             },
             Either::Other(mut other) => match &mut *other {
                 Other::Refused(refusal) => {

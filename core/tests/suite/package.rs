@@ -47,11 +47,11 @@ fn each_body_has_its_documented_words_and_comes_back_the_same() {
 #[test]
 fn junk_is_refused_unless_its_kind_and_count_are_possible() {
     let mut rng = fastrand::Rng::with_seed(1);
-    for kind in (0..10).chain([0x101, 0xffff]) {
+    for kind in (0..11).chain([0x101, 0xffff]) {
         for count in (0..50).chain([0x100, 0xffff]) {
             let mut words = [(); WORDS].map(|()| rng.u32(..));
             words[0] = kind | count << 16;
-            let is_possible = matches!((kind, count), (1..=5, _) | (6..=8, 0..=44));
+            let is_possible = matches!((kind, count), (1..=5 | 9, _) | (6..=8, 0..=44));
             let package = Package::decode(&words);
             assert_eq!(package.is_some(), is_possible, "kind {kind}, count {count}");
             assert_eq!(

@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex};
 
 use codelet_core::kernel::Image;
 use codelet_core::memory::LINE;
-use codelet_objects::link::{Bridge, Channel};
-use codelet_objects::{Block, CallError, Directory, Inboxes, Roster, Setup};
+use codelet_core::window::Layout;
+use codelet_objects::link::{Bridge, Channel, Charter, Lane};
+use codelet_objects::{Block, CallError, Directory, Epoch, Inboxes, Roster, Setup};
 use crossbeam_utils::sync::Unparker;
 
 use super::link::Switchboard;
@@ -21,10 +22,70 @@ pub struct Exchange {
     system: u16,
     first_plane: u16,
     planes: Vec<Unparker>,
-    /// Locked to announce a loss.
-    boards: Mutex<Vec<Arc<Switchboard>>>,
-    bridges: HashMap<(u16, u16), Mutex<Bridge>>,
+    /// Locked while a system is lost or comes back.
+    ways: Mutex<Ways>,
+    bridges: HashMap<(u16, u16), Mutex<Option<Bridge>>>,
+    pools: Arc<Vec<Source>>,
+}
+
+/// A window's planes, its bytes that are for tasks, and the rest.
+type Source = (Range<u16>, usize, Mutex<Arc<Pool>>);
+
+/// The ways to the other systems, as they are now.
+struct Ways {
+    system: u16,
+    boards: Vec<Arc<Switchboard>>,
     abroad: Option<Arc<Abroad>>,
+    /// Each plane's system, and each system's machine if there are several.
+    homes: Vec<u16>,
+    machines: Vec<u16>,
+    /// Each system's epoch, and whether that life has ended.
+    standings: Vec<(Epoch, bool)>,
+}
+
+impl Ways {
+    fn ends(&self, caller: u16, owner: u16) -> [u16; 2] {
+        [caller, self.homes[usize::from(owner)]]
+    }
+
+    fn epoch(&self, system: u16) -> Epoch {
+        self.standings[usize::from(system)].0
+    }
+
+    fn window_of(&self, system: u16) -> Option<usize> {
+        self.boards.iter().position(|board| board.charter.inside.contains(&system))
+    }
+
+    /// The end of a channel that faces one of its two systems, which is not this one.
+    fn facing(&self, far: u16, caller: u16, owner: u16) -> Box<dyn Lane> {
+        let Some(window) = self.window_of(far) else {
+            let abroad = self.abroad.as_ref().expect("it is on another machine");
+            return abroad.mesh.link(self.machines[usize::from(far)]).lane(caller, owner);
+        };
+        let [one, other] = self.ends(caller, owner).map(|system| self.epoch(system));
+        self.boards[window].lane_in(one.with(other), caller, owner, far != caller)
+    }
+
+    /// This system's own end of a channel.
+    fn lane(&self, caller: u16, owner: u16) -> Box<dyn Lane> {
+        self.facing(self.ends(caller, owner)[usize::from(caller == self.system)], caller, owner)
+    }
+
+    /// `None` between another machine and a system that has been started again here, which take each
+    /// other for lost.
+    fn bridge(&self, caller: u16, owner: u16) -> Option<Bridge> {
+        let ends = self.ends(caller, owner);
+        let is_abroad = |&system: &u16| self.window_of(system).is_none();
+        let has_restarted =
+            |system: &u16| !is_abroad(system) && self.epoch(*system) != Epoch::default();
+        let is_cut_off = ends.iter().any(is_abroad) && ends.iter().any(has_restarted);
+        (!is_cut_off).then(|| Bridge(ends.map(|far| self.facing(far, caller, owner))))
+    }
+
+    fn announce(&mut self, system: u16, epoch: Epoch, has_ended: bool) {
+        self.standings[usize::from(system)] = (epoch, has_ended);
+        self.boards.iter().for_each(|board| board.announce(system, epoch, has_ended));
+    }
 }
 
 impl Exchange {
@@ -38,55 +99,47 @@ impl Exchange {
     ) -> (Self, Vec<Inboxes>) {
         let (homes, first_plane) = (Vec::from_iter(roster.homes()), roster.planes_of(system).start);
         let machines = Vec::from_iter(abroad.iter().flat_map(|abroad| abroad.atlas.homes()));
-        let ends = |caller, owner: u16| [caller, homes[usize::from(owner)]];
-        // The end of a channel that faces one of its two systems, which is not this one.
-        let facing = |far: u16, caller, owner| match boards
-            .iter()
-            .find(|board| board.charter.inside.contains(&far))
-        {
-            Some(board) => board.lane(caller, owner, far != caller),
-            None => {
-                let abroad = abroad.as_ref().expect("it is on another machine");
-                abroad.mesh.link(machines[usize::from(far)]).lane(caller, owner)
-            }
-        };
+        let standings = vec![Default::default(); roster.systems.len()];
+        let ways = Ways { system, boards, abroad, homes, machines, standings };
         let mut bridges = HashMap::new();
         for Channel { caller, owner, .. } in
-            boards.iter().flat_map(|board| board.outward_channels())
+            ways.boards.iter().flat_map(|board| board.outward_channels())
         {
-            if !ends(caller, owner).contains(&system) {
-                let bridge = || Bridge(ends(caller, owner).map(|far| facing(far, caller, owner)));
-                bridges.entry((caller, owner)).or_insert_with(|| Mutex::new(bridge()));
+            if !ways.ends(caller, owner).contains(&system) {
+                bridges
+                    .entry((caller, owner))
+                    .or_insert_with(|| Mutex::new(ways.bridge(caller, owner)));
             }
         }
-        let pools: Vec<_> = (boards.iter().zip(buffer_bytes))
-            .map(|(board, &taken)| (board.charter.units(), Pool::new(board, taken)))
-            .collect();
+        let pools = (ways.boards.iter().zip(buffer_bytes)).map(|(board, &taken)| {
+            (board.charter.units(), taken, Mutex::new(Pool::new(board, taken)))
+        });
+        let pools = Arc::new(Vec::from_iter(pools));
+        let sources = pools.clone();
         let (directory, inboxes) = Directory::new(Setup {
             roster,
             system,
             image,
-            lane: &mut |caller, owner| {
-                facing(ends(caller, owner)[usize::from(caller == system)], caller, owner)
-            },
+            lane: &mut |caller, owner| ways.lane(caller, owner),
             bell: &mut |plane| {
                 let bell = planes[usize::from(plane - first_plane)].clone();
                 Box::new(move || bell.unpark())
             },
             // Only the host lends.
             allocator: Box::new(move |(plane, name), size| {
-                let (_, pool) = pools.iter().find(|it| system == 0 && it.0.contains(&plane))?;
+                let (.., pool) = sources.iter().find(|it| system == 0 && it.0.contains(&plane))?;
+                let pool = lock(pool).clone();
                 Some(pool.allocate(size, name))
             }),
         });
-        let boards = Mutex::new(boards);
-        (Self { directory, system, first_plane, planes, boards, bridges, abroad }, inboxes)
+        let ways = Mutex::new(ways);
+        (Self { directory, system, first_plane, planes, ways, bridges, pools }, inboxes)
     }
 
     /// Acts for this process's end of the channel from a system to a plane, whose other end has moved.
     pub fn answer(&self, (caller, owner): (u16, u16)) {
         if let Some(bridge) = self.bridges.get(&(caller, owner)) {
-            lock(bridge).relay();
+            lock(bridge).iter().for_each(Bridge::relay);
         } else if caller == self.system && usize::from(owner) < self.directory.planes().len() {
             self.directory.pump(owner);
         } else if let Some(plane) =
@@ -96,21 +149,67 @@ impl Exchange {
         }
     }
 
-    /// Fails every system's calls to those behind a window, which have been stopped.
-    pub fn lose(&self, lost: &Switchboard, cause: &str) {
-        // Replies that were sent in time still count.
-        lost.outward_channels().for_each(|channel| self.answer((channel.caller, channel.owner)));
-        self.lose_systems(lost.charter.inside.clone(), cause);
-        self.abroad
+    /// Fails every system's calls to some of this machine's, which have been stopped.
+    pub fn lose(&self, systems: Range<u16>, cause: &str) {
+        self.lose_systems(systems.clone(), cause);
+        lock(&self.ways)
+            .abroad
             .iter()
-            .for_each(|abroad| abroad.announce_end(lost.charter.inside.clone(), cause));
+            .for_each(|abroad| abroad.announce_end(systems.clone(), cause));
     }
 
     /// Fails this machine's calls to systems that have ended.
     pub fn lose_systems(&self, systems: Range<u16>, cause: &str) {
+        let ways = &mut *lock(&self.ways);
         for system in systems.take_while(|&it| usize::from(it) < self.directory.systems().len()) {
-            lock(&self.boards).iter().for_each(|board| board.announce_loss(system));
+            ways.announce(system, ways.epoch(system), true);
             self.directory.lose(system, cause);
+        }
+    }
+
+    /// Writes in a new window which life each system is in, with those inside in their next.
+    pub fn prepare(&self, window: &Window, layout: Layout, charter: &Charter) {
+        for (system, &(epoch, has_ended)) in (0..).zip(&lock(&self.ways).standings) {
+            let is_new = charter.inside.contains(&system);
+            let standing = if is_new { (epoch.next(), false) } else { (epoch, has_ended) };
+            charter.set_standing(&**window, layout, system, standing);
+        }
+    }
+
+    /// Has this machine's calls go to the next lives of systems that have been stopped, which are
+    /// behind `board`. That is their old window, or one that was [prepared](Self::prepare).
+    pub fn reopen(&self, board: &Arc<Switchboard>, systems: Range<u16>, cause: &str) {
+        let ways = &mut *lock(&self.ways);
+        let window = ways.window_of(systems.start).expect("it had a window");
+        if !Arc::ptr_eq(&ways.boards[window], board) {
+            ways.boards[window] = board.clone();
+            let (_, taken, pool) = &self.pools[window];
+            *lock(pool) = Pool::new(board, *taken);
+            // They may have changed since it was prepared.
+            let others = (0..).zip(&ways.standings).filter(|(system, _)| !systems.contains(system));
+            others
+                .for_each(|(system, &(epoch, has_ended))| board.announce(system, epoch, has_ended));
+        }
+        let epochs =
+            Vec::from_iter(systems.clone().map(|system| (system, ways.epoch(system).next())));
+        self.admit(ways, &epochs, cause);
+        ways.abroad.iter().for_each(|abroad| abroad.announce_end(systems.clone(), cause));
+    }
+
+    /// Opens fresh lanes to and from systems that are back, each in a later epoch.
+    fn admit(&self, ways: &mut Ways, systems: &[(u16, Epoch)], cause: &str) {
+        // All first, so that whoever hears of the loss finds the others ready too.
+        systems.iter().for_each(|&(system, epoch)| ways.announce(system, epoch, false));
+        for &(system, epoch) in systems {
+            self.directory
+                .rejoin(system, epoch, cause, &mut |caller, owner| ways.lane(caller, owner));
+        }
+        for (&(caller, owner), bridge) in &self.bridges {
+            if systems.iter().any(|(system, _)| ways.ends(caller, owner).contains(system)) {
+                let mut bridge = lock(bridge);
+                *bridge = ways.bridge(caller, owner);
+                bridge.iter().for_each(Bridge::open);
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! The host's end of a running array: starting it, checking it, and reading its logs.
 
 use std::cell::Cell;
+use std::env;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -22,7 +23,7 @@ use crate::log::{Level, log};
 use crate::runtime::Bell;
 
 /// It takes about 50 ms on an idle machine.
-const BOOT_TIME: Duration = Duration::from_secs(20);
+pub const BOOT_TIME: Duration = Duration::from_secs(20);
 
 /// How often a busy unit shows that it is alive.
 const BEAT: Duration = Duration::from_millis(250);
@@ -44,6 +45,7 @@ pub struct Blueprint {
     charter: Charter,
     program: Program,
     image: &'static Image,
+    has_heartbeats: bool,
 }
 
 impl Blueprint {
@@ -74,7 +76,9 @@ impl Blueprint {
             let cause = format!("{} has no room for queues to so many planes", array.name());
             return Err(Error::Placement(cause));
         }
-        Ok(Self { array, layout, charter, program, image })
+        let has_heartbeats =
+            !env::var("CODELET_HEARTBEATS").is_ok_and(|word| word.eq_ignore_ascii_case("off"));
+        Ok(Self { array, layout, charter, program, image, has_heartbeats })
     }
 }
 
@@ -85,6 +89,8 @@ pub struct Link<'a> {
     pub switchboard: Arc<Switchboard>,
     /// The units' index for each function of the host's table that they have.
     pub functions: Vec<Option<u32>>,
+    /// The [digest](process::digest) of the units' own table.
+    digest: u64,
     /// A decoder for each unit's log, if they send one.
     logs: Vec<Box<dyn StreamDecoder + Send + Sync + 'a>>,
     has_ended: Cell<bool>,
@@ -92,12 +98,24 @@ pub struct Link<'a> {
 
 impl<'a> Link<'a> {
     pub fn start(blueprint: &'a Blueprint) -> Result<Self, Error> {
-        let Blueprint { array, layout, charter, program, image } = blueprint;
+        let mut link = Self::launch(blueprint, |_| ())?;
+        link.greet(blueprint)?;
+        link.rehearse(&blueprint.array).map_err(|cause| blueprint.array.kind.error(cause))?;
+        Ok(link)
+    }
+
+    /// Starts the units, once `prepare` has seen their window. Calls may follow at once, and jobs
+    /// after [`greet`](Self::greet).
+    pub fn launch(blueprint: &'a Blueprint, prepare: impl FnOnce(&Window)) -> Result<Self, Error> {
+        let Blueprint { array, layout, charter, program, image, has_heartbeats } = blueprint;
         let (kind, layout) = (&*array.kind, *layout);
         let format = |window: &Window| {
             charter.format(&**window, layout);
             layout.format(&**window);
-            heartbeat::ask(&**window, BEAT);
+            if *has_heartbeats {
+                heartbeat::ask(&**window, BEAT);
+            }
+            prepare(window);
         };
         let (machine, window, bells) = match &kind.board {
             Some(board) => qemu::launch((kind, board), array.units, &program.elf, format)?,
@@ -109,15 +127,24 @@ impl<'a> Link<'a> {
         let port = Port::open(window, layout, Endpoint::HOST, bells);
         let logs =
             (0..layout.units).filter_map(|_| Some(program.logs.as_ref()?.new_stream_decoder()));
-        let (functions, has_ended) = Default::default();
-        let mut link =
-            Self { machine, port, switchboard, functions, logs: logs.collect(), has_ended };
-        let identity = link.await_boot(|link| Ok(Identity::read(&*link.port.memory)));
-        let identity = identity.map_err(|cause| kind.error(cause))?;
-        link.functions =
-            link.match_functions(identity, image).map_err(|cause| kind.error(cause))?;
-        link.rehearse(array).map_err(|cause| kind.error(cause))?;
-        Ok(link)
+        let (functions, digest, has_ended) = Default::default();
+        Ok(Self { machine, port, switchboard, functions, digest, logs: logs.collect(), has_ended })
+    }
+
+    /// Waits until the image has said what it has, and checks that.
+    pub fn greet(&mut self, Blueprint { array, image, .. }: &Blueprint) -> Result<(), Error> {
+        let identity = self.await_boot(|link| Ok(Identity::read(&*link.port.memory)));
+        let functions = identity.and_then(|identity| self.match_functions(identity, image));
+        self.functions = functions.map_err(|cause| array.kind.error(cause))?;
+        Ok(())
+    }
+
+    /// Starts another process in the place of one that has ended. Its mail must have been read.
+    pub fn replace_process(&mut self, unit: usize) -> std::io::Result<()> {
+        self.port.forget(Endpoint::unit(unit));
+        // If another has ended too, the next wait finds that.
+        self.has_ended.set(false);
+        process::relaunch(self, unit, self.digest)
     }
 
     /// Waits until `look` finds something, for as long as a boot may take.
@@ -179,7 +206,7 @@ impl<'a> Link<'a> {
     }
 
     fn match_functions(
-        &self,
+        &mut self,
         identity: Identity,
         image: &Image,
     ) -> Result<Vec<Option<u32>>, String> {
@@ -188,6 +215,7 @@ impl<'a> Link<'a> {
             return Err(format!("the image speaks protocol {version}, and the host {VERSION}"));
         }
         let theirs: Vec<_> = identity.fingerprints(&*self.port.memory, self.port.layout).collect();
+        self.digest = process::digest(theirs.iter().map(|&[fingerprint, _]| fingerprint));
         let find = |function: &Function| {
             let index =
                 theirs.iter().position(|&[fingerprint, _]| fingerprint == function.fingerprint);

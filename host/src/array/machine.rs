@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind, Read, Seek};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -19,6 +19,7 @@ use crate::runtime::Bell;
 
 struct Member {
     name: String,
+    command: Command,
     process: Child,
     /// Readable once the process has ended.
     pidfd: OwnedFd,
@@ -31,6 +32,8 @@ pub struct Machine {
     doorbell: UnixStream,
     /// What the processes have written on stderr, unless that is the host's own.
     pub stderr: Option<File>,
+    /// What a process inherits if it is started again, and nothing else keeps open.
+    pub heirlooms: Vec<OwnedFd>,
 }
 
 impl Machine {
@@ -38,7 +41,7 @@ impl Machine {
     pub fn new() -> io::Result<(Self, UnixStream)> {
         let (doorbell, theirs) = UnixStream::pair()?;
         doorbell.set_nonblocking(true)?;
-        Ok((Self { members: Vec::new(), doorbell, stderr: None }, theirs))
+        Ok((Self { members: Vec::new(), doorbell, stderr: None, heirlooms: Vec::new() }, theirs))
     }
 
     /// Starts a process that inherits `files`. The calling thread must outlive it.
@@ -58,17 +61,45 @@ impl Machine {
                 return Err(ErrorKind::BrokenPipe.into());
             }
             for &file in &files {
-                // SAFETY: these are open until `spawn` has returned, and so in the child.
+                // SAFETY: these are open whenever the command is spawned, and so in the child.
                 fcntl_setfd(unsafe { BorrowedFd::borrow_raw(file) }, FdFlags::empty())?;
             }
             Ok(())
         };
         // SAFETY: `prepare` makes only system calls, and neither allocates nor locks.
-        let mut process = unsafe { command.pre_exec(prepare) }.spawn()?;
-        let pidfd = process::pidfd_open(Pid::from_child(&process), PidfdFlags::empty());
-        let pidfd = pidfd.inspect_err(|_| stop(&mut process))?;
-        self.members.push(Member { name, process, pidfd });
+        unsafe { command.pre_exec(prepare) };
+        let (process, pidfd) = start(&mut command)?;
+        self.members.push(Member { name, command, process, pidfd });
         Ok(())
+    }
+
+    /// Starts one of its processes again, with `change` made to its command.
+    ///
+    /// # Safety
+    /// The files that it inherited are still open.
+    pub unsafe fn respawn(
+        &mut self,
+        member: usize,
+        change: impl FnOnce(&mut Command),
+    ) -> io::Result<()> {
+        let Member { command, process, pidfd, .. } = &mut self.members[member];
+        stop(process);
+        change(command);
+        (*process, *pidfd) = start(command)?;
+        Ok(())
+    }
+
+    /// Kills one of its processes, or all, and returns once they have ended.
+    pub fn stop(&mut self, member: Option<usize>) {
+        let members = self.members.iter_mut().enumerate();
+        let members = members.filter(|(index, _)| member.is_none_or(|member| member == *index));
+        members.for_each(|(_, member)| stop(&mut member.process));
+    }
+
+    /// The first of its processes that has ended, and how.
+    pub fn first_ended(&mut self) -> Option<(usize, ExitStatus)> {
+        let mut members = self.members.iter_mut().enumerate();
+        members.find_map(|(index, member)| Some((index, member.process.try_wait().ok()??)))
     }
 
     /// Blocks until a unit or `bell` rings, a process ends, or the time is up. Returns whether a
@@ -98,11 +129,10 @@ impl Machine {
 
     /// Says which process has ended, and how.
     pub fn epitaph(&mut self) -> String {
-        let ended = |member: &mut Member| {
-            Some(format!("{} ended ({})", member.name, member.process.try_wait().ok()??))
+        let mut text = match self.first_ended() {
+            Some((member, status)) => format!("{} ended ({status}) ", self.members[member].name),
+            None => "it ended ".into(),
         };
-        let mut text =
-            self.members.iter_mut().find_map(ended).unwrap_or_else(|| "it ended".into()) + " ";
         if let Some(stderr) = &mut self.stderr {
             // Without what it said, there is still its status.
             let _ = stderr.rewind().and_then(|()| stderr.read_to_string(&mut text));
@@ -113,8 +143,15 @@ impl Machine {
 
 impl Drop for Machine {
     fn drop(&mut self) {
-        self.members.iter_mut().for_each(|member| stop(&mut member.process));
+        self.stop(None);
     }
+}
+
+fn start(command: &mut Command) -> io::Result<(Child, OwnedFd)> {
+    let mut process = command.spawn()?;
+    let pidfd = process::pidfd_open(Pid::from_child(&process), PidfdFlags::empty());
+    let pidfd = pidfd.inspect_err(|_| stop(&mut process))?;
+    Ok((process, pidfd))
 }
 
 fn stop(process: &mut Child) {

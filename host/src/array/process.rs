@@ -32,7 +32,7 @@ use rustix::net::{SendFlags, send};
 use serde::{Deserialize, Serialize};
 
 use super::Array;
-use super::link::Launched;
+use super::link::{Launched, Link};
 use super::machine::Machine;
 use crate::clock;
 use crate::data::Window;
@@ -47,6 +47,8 @@ struct Orders {
     unit: usize,
     /// The fingerprints of the image to serve, where a binary may have several.
     image: Option<u64>,
+    /// Whether the host has yet to learn what the image has.
+    introduces: bool,
     window: RawFd,
     /// The host's doorbell, then each unit's.
     doorbells: Vec<RawFd>,
@@ -66,8 +68,13 @@ impl Doorbell for Doorbells {
     }
 }
 
+/// One number for a whole function table.
+pub fn digest(fingerprints: impl Iterator<Item = u64>) -> u64 {
+    fingerprints.fold(0, |sum, fingerprint| sum.rotate_left(1) ^ fingerprint)
+}
+
 fn identify(image: &Image) -> u64 {
-    image.functions.iter().fold(0, |sum, function| sum.rotate_left(1) ^ function.fingerprint)
+    digest(image.functions.iter().map(|function| function.fingerprint))
 }
 
 /// Starts a process for each unit, once `format` has prepared their window.
@@ -84,6 +91,7 @@ pub fn launch(array: &Array, image: &Image, format: impl FnOnce(&Window)) -> io:
             name: name.clone(),
             unit,
             image: array.image.is_none().then(|| identify(image)),
+            introduces: unit == 0,
             window: file.as_raw_fd(),
             doorbells: doorbells.iter().map(AsRawFd::as_raw_fd).collect(),
         };
@@ -94,7 +102,25 @@ pub fn launch(array: &Array, image: &Image, format: impl FnOnce(&Window)) -> io:
         command.arg0(format!("codelet {name}")).env(VARIABLE, serde_json::to_string(&orders)?);
         machine.spawn(name, command, &files)?;
     }
+    machine.heirlooms.push(file.into());
     Ok((machine, window, Arc::new(Doorbells(doorbells))))
+}
+
+/// Starts one unit again, in the window that the others still use. It serves only an image with the
+/// same `digest`, since its file may have changed.
+pub fn relaunch(link: &mut Link<'_>, unit: usize, digest: u64) -> io::Result<()> {
+    let change = |command: &mut Command| {
+        let text = command.get_envs().find_map(|(name, text)| text.filter(|_| name == VARIABLE));
+        let orders = serde_json::from_slice(text.unwrap_or_default().as_encoded_bytes());
+        let orders = Orders {
+            image: Some(digest),
+            introduces: false,
+            ..orders.expect("`launch` wrote them")
+        };
+        command.env(VARIABLE, serde_json::to_string(&orders).expect("orders can be encoded"));
+    };
+    // SAFETY: the link's machine keeps the window's file, and its port the doorbells.
+    unsafe { link.machine.respawn(unit, change) }
 }
 
 /// Whether this process was started as a unit, yet has no image for it, and so has reached `main`.
@@ -124,14 +150,14 @@ pub unsafe fn serve_if_plane(image: &'static Image) {
         (File::from_raw_fd(orders.window), Doorbells(doorbells.collect()))
     };
     log::speak_as(orders.name);
-    let Err(cause) = serve(image, orders.unit, window, doorbells);
+    let Err(cause) = serve(image, (orders.unit, orders.introduces), window, doorbells);
     log::log(Level::Error, None, format_args!("cannot join the universe: {cause}"));
     std::process::exit(1);
 }
 
 fn serve(
     image: &'static Image,
-    unit: usize,
+    (unit, introduces): (usize, bool),
     file: File,
     doorbells: Doorbells,
 ) -> io::Result<std::convert::Infallible> {
@@ -144,7 +170,7 @@ fn serve(
     let window: &Window = Box::leak(Box::new(window));
     let layout = Layout::read(&**window);
     let period = layout.and_then(|_| Heart::of(unit).start(&**window));
-    if unit == 0 {
+    if introduces {
         Identity::publish(&**window, layout, image);
         doorbells.ring(Endpoint::HOST);
     }
@@ -168,7 +194,7 @@ fn serve(
     // has the local memory.
     let server = unsafe {
         let local = local.map(|local| Local::new(local.into(), &CpuCopy));
-        Unit::new(port, site, NonNull::from(&**window).cast(), local)
+        Unit::new(port, site, NonNull::from(&**window).cast(), local).ending_alone()
     };
     // Whoever it waits for may need this very core.
     let pause = |polls: u32| {

@@ -7,6 +7,7 @@
 #[allow(unsafe_code)]
 mod abroad;
 mod callers;
+mod census;
 mod firing;
 #[allow(unsafe_code)]
 mod frame;
@@ -20,6 +21,7 @@ mod placer;
 mod plane;
 mod proxy;
 mod replan;
+mod retry;
 mod run;
 mod schedule;
 #[allow(unsafe_code)]

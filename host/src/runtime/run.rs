@@ -4,7 +4,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, Thread};
 
+use codelet_core::manager::ClusterId;
 use crossbeam_utils::CachePadded;
+use foldhash::{HashMap, HashSet};
 
 use super::meter::Count;
 use super::{Runtime, Suspension, lock};
@@ -23,11 +25,15 @@ pub struct Run {
     /// Each unit's.
     pub(super) tasks: Box<[CachePadded<Count>]>,
     /// Its tasks' waits that a failure ends. Many will be over.
-    waits: Mutex<Vec<Weak<Suspension>>>,
+    pub(super) waits: Mutex<Vec<Weak<Suspension>>>,
+    /// Its clusters that are under way in no unit's slot.
+    pub(super) detached: Mutex<HashSet<ClusterId>>,
     /// What other machines have done for it.
     pub(super) abroad: Mutex<Tally>,
     /// What is done at its end, if no thread waits for that.
     pub(super) sequel: Mutex<Option<Sequel>>,
+    /// How many units each task has lost, if any.
+    pub(super) tries: Mutex<HashMap<ClusterId, u32>>,
     caller: Thread,
     start: Nanos,
 }
@@ -45,6 +51,8 @@ impl Run {
             waits,
             abroad,
             sequel,
+            detached: Mutex::default(),
+            tries: Mutex::default(),
             caller: thread::current(),
             start: clock::now(),
         }

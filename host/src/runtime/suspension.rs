@@ -3,6 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::task::Wake;
 
+use codelet_core::manager::ClusterId;
+
 use super::ticket::Resumer;
 use super::{Ending, Opening, Stop, lock};
 
@@ -25,6 +27,11 @@ impl Suspension {
         let (was_over, resumer) = std::mem::replace(&mut *lock(&self.0), (true, None));
         resumer.into_iter().for_each(Resumer::resume);
         !was_over
+    }
+
+    /// The cluster that waits, if it has begun to.
+    pub(super) fn cluster(&self) -> Option<ClusterId> {
+        Some(lock(&self.0).1.as_ref()?.given.ready.id)
     }
 
     pub fn is_over(&self) -> bool {

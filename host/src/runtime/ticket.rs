@@ -12,7 +12,7 @@ use codelet_objects::sys;
 use smallvec::SmallVec;
 
 use super::frame::{Caller, Contents, Frame, Standing};
-use super::{Ending, Firing, Opening, Run, Runtime, Stop};
+use super::{Ending, Firing, Opening, Run, Runtime, Stop, lock};
 use crate::Error;
 use crate::clock::{self, Nanos};
 use crate::graph::{Body, Rules, Tasks};
@@ -352,6 +352,7 @@ impl Ticket {
     pub(super) fn detach(&mut self) -> Self {
         let detached =
             Self { frame: self.frame.clone(), unstarted: self.unstarted.clone(), ..*self };
+        lock(&self.run().detached).insert(self.given.ready.id);
         self.defer();
         detached
     }
@@ -386,7 +387,7 @@ impl Ticket {
 pub struct Resumer {
     runtime: Arc<Runtime>,
     seat: usize,
-    given: Dispatch,
+    pub(super) given: Dispatch,
 }
 
 impl Resumer {
@@ -404,6 +405,7 @@ impl Runtime {
 
     /// Hands in a ticket that has no slot.
     pub(super) fn release(&self, ticket: Ticket) {
+        lock(&ticket.run().detached).remove(&ticket.given.ready.id);
         self.release_some(&ticket, |_| true);
     }
 

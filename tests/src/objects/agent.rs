@@ -162,13 +162,33 @@ impl Agent {
         });
     }
 
-    /// Reports where there was no room for a result, and whether its call may have run.
-    pub fn fetch(&self, probe: ProbeHandle, bytes: usize) {
+    /// Reports where there was no room for a result, twice. Then it drops `ballast`, if there is
+    /// any, asks again, and reports the result's size.
+    pub fn fetch(&self, probe: ProbeHandle, bytes: usize, ballast: Vec<Region<u8>>) {
         self.report(async move {
-            match probe.zeros(bytes).await {
-                Err(CallError::HeapFull { plane, may_have_run, .. }) => Some((plane, may_have_run)),
-                _ => None,
+            let (mut call, mut planes) = (probe.zeros_and_witness(bytes), Vec::new());
+            for _ in 0..2 {
+                if let Err(CallError::HeapFull { plane, may_have_run: true, .. }) =
+                    (&mut call).await
+                {
+                    planes.push(plane);
+                }
             }
+            if ballast.is_empty() {
+                return (planes, None);
+            }
+            drop(ballast);
+            // The sender of the ballast lets go of it in its own time.
+            let result = loop {
+                _ = here().run(|| ()).await;
+                match (&mut call).await {
+                    Err(CallError::HeapFull { .. }) => {}
+                    result => {
+                        break result.ok().map(|(text, witness)| (witness.see(1), text.len()).1);
+                    }
+                }
+            };
+            (planes, result)
         });
     }
 

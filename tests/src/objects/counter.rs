@@ -61,6 +61,10 @@ impl Crate {
     pub fn new(_label: String, _number: u32) -> Self {
         Self { _room: [0; _] }
     }
+
+    pub fn hoard(&mut self, bytes: usize) {
+        core::hint::black_box(alloc::vec::Vec::<u8>::with_capacity(bytes));
+    }
 }
 
 /// Tells its life in the log, for tests that watch from outside.

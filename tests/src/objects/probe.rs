@@ -85,6 +85,21 @@ impl Probe {
         core::hint::black_box(Vec::<u8>::with_capacity(bytes));
     }
 
+    pub fn report_and_hoard(&mut self, report: String, bytes: usize) {
+        self.report(report);
+        self.hoard(bytes);
+    }
+
+    pub fn ones(&self, count: usize) -> Vec<u64> {
+        alloc::vec![u64::MAX; count]
+    }
+
+    /// Returns a long text, and a handle that it does not keep.
+    pub fn zeros_and_witness(&mut self, bytes: usize) -> (String, WitnessHandle) {
+        self.report("ran".into());
+        (self.zeros(bytes), super::Witness::new_on(journal::here(), "w"))
+    }
+
     pub fn try_hoard(&self, bytes: usize) -> bool {
         core::hint::black_box(&mut Vec::<u8>::new()).try_reserve(bytes).is_ok()
     }

@@ -1,6 +1,6 @@
 //! Harts whose heaps have no room. With 16 harts, each has under 16 MiB.
 
-use codelet::{CallError, Pending};
+use codelet::{CallError, Pending, Plane, Region};
 use codelet_tests::objects::{Counter, Crate, Probe, Witness, WitnessHandle, digest};
 
 use crate::support::{Journal, PATIENCE, Reports, assert_usable, is_hart, start};
@@ -55,20 +55,77 @@ fn a_full_heap_gives_its_sizes_and_harms_nothing() {
 }
 
 #[test]
-fn a_method_that_outgrows_its_harts_heap_loses_only_its_own_object() {
+fn a_method_that_outgrows_its_harts_heap_loses_only_an_object_that_it_may_have_changed() {
     let universe = start("qemu-riscv64:2");
     for hart in universe.planes().filter(is_hart) {
         let (counter, probe) = (Counter::new_on(&hart, 7), Probe::new_on(&hart));
         assert_eq!([1 << 30, 1].map(|bytes| probe.try_hoard(bytes).wait()), [Ok(false), Ok(true)]);
-        let error = probe.hoard(1 << 30).wait().unwrap_err();
-        assert!(
-            matches!(error, CallError::HeapFull { needed: 0x4000_0000, may_have_run: true, .. }),
-            "{error}"
-        );
-        assert!(matches!(probe.hoard(1).wait(), Err(CallError::Poisoned { .. })));
+        let free_after = |call: Pending<()>| match call.wait() {
+            Err(CallError::HeapFull { needed: 0x4000_0000, may_have_run: true, free, .. }) => free,
+            other => panic!("{other:?}"),
+        };
+        probe.report("kept".into());
+        let free = free_after(probe.hoard(1 << 30));
+        let probe = Probe::new_on(&hart);
+
+        free_after(probe.report_and_hoard("half".into(), 1 << 30));
+        assert!(matches!(probe.reports().wait(), Err(CallError::Poisoned { .. })));
+        // Each has 64 KiB of its own, which come back.
+        (0..20).for_each(|_| _ = free_after(Crate::new_on(&hart, "".into(), 0).hoard(1 << 30)));
+        assert!(free_after(Probe::new_on(&hart).hoard(1 << 30)) > free - (32 << 10));
         assert_eq!(counter.add(1).wait(), Ok(8));
     }
     assert_usable(&universe);
+}
+
+/// Fills a heap until between 32 and 64 KiB are left.
+fn fill(hart: &Plane) -> Vec<Region<u8>> {
+    let mut regions = Vec::new();
+    for bytes in [MIB, MIB / 32] {
+        let regions_of = std::iter::repeat_with(|| hart.allocate::<u8>(bytes));
+        regions.extend(regions_of.take_while(|region| region.pointer().wait().is_ok()));
+    }
+    regions.pop();
+    regions
+}
+
+#[test]
+fn a_result_that_its_caller_has_no_room_for_can_be_asked_for_again() {
+    let universe = start("qemu-riscv64:16,process:1");
+    let hart = universe.context("qemu-riscv64/0").unwrap();
+    let reports = Reports::new(&universe);
+    let agent = reports.agent(&hart);
+    for owner in ["host/0", "process/0"].map(|name| universe.context(name).unwrap()) {
+        let (probe, journal) = (Probe::new_on(&owner), Journal::of(&owner));
+        // The first reply has no room, and the second has none once it is decoded.
+        for size in [MIB / 8, MIB / 40] {
+            let mut regions = fill(&hart);
+            agent.fetch(probe.clone(), size, Vec::new());
+            reports.expect(r#"(["qemu-riscv64/0", "qemu-riscv64/0"], None)"#);
+            // Giving it up releases the handle in it.
+            assert_eq!(journal.wait(2), ["new w", "drop w"]);
+
+            let ballast = regions.drain(..1).collect();
+            agent.fetch(probe.clone(), size, ballast);
+            reports.expect(&format!(r#"(["qemu-riscv64/0", "qemu-riscv64/0"], Some({size}))"#));
+            assert_eq!(journal.wait(3), ["new w", "w1", "drop w"]);
+            assert_eq!(probe.reports().wait().unwrap(), ["ran", "ran"]);
+        }
+    }
+}
+
+#[test]
+fn a_result_that_its_owner_has_no_room_to_encode_can_be_asked_for_again() {
+    let universe = start("qemu-riscv64:16");
+    let hart = universe.context("qemu-riscv64/0").unwrap();
+    let (probe, regions) = (Probe::new_on(&hart), fill(&hart));
+    let mut call = probe.ones(3000);
+    for _ in 0..2 {
+        let error = call.wait_timeout(PATIENCE).unwrap_err();
+        assert!(matches!(error, CallError::HeapFull { may_have_run: true, .. }), "{error}");
+    }
+    drop(regions);
+    assert_eq!(call.wait(), Ok(vec![u64::MAX; 3000]));
 }
 
 #[test]
@@ -97,15 +154,9 @@ fn a_call_that_a_full_heap_refuses_gives_its_arguments_back() {
     let [host, hart, neighbour] = [0, 1, 2].map(|index| universe.planes().nth(index).unwrap());
     let (probe, journal) = (Probe::new_on(&hart), Journal::of(&host));
     let reports = Reports::new(&universe);
-    let [agent, near_agent] = [&hart, &neighbour].map(|plane| reports.agent(plane));
-    assert_eq!([agent.ready(), near_agent.ready()].map(Pending::wait), [Ok(()), Ok(())]);
-    // This leaves between 32 and 64 KiB.
-    let mut regions = Vec::new();
-    for bytes in [MIB, MIB / 32] {
-        let regions_of = std::iter::repeat_with(|| hart.allocate::<u8>(bytes));
-        regions.extend(regions_of.take_while(|region| region.pointer().wait().is_ok()));
-    }
-    regions.pop();
+    let near_agent = reports.agent(&neighbour);
+    near_agent.ready().wait().unwrap();
+    let _regions = fill(&hart);
 
     // The first message has no room, and the second has none once it is decoded.
     for size in [MIB / 8, MIB / 40] {
@@ -125,9 +176,6 @@ fn a_call_that_a_full_heap_refuses_gives_its_arguments_back() {
     assert_eq!(refused.take_arguments(), Some((String::from("far"), 7_u32)));
     near_agent.make_crate(hart, "near".into());
     reports.expect(r#"(true, Some(("near", 7)))"#);
-
-    agent.fetch(Probe::new_on(host), MIB / 8);
-    reports.expect(r#"Some(("qemu-riscv64/0", true))"#);
 }
 
 #[test]

@@ -77,11 +77,17 @@ impl Reports {
         self.expect_all(&[report]);
     }
 
+    /// Waits for at least so many reports.
+    #[track_caller]
+    pub fn take(&self, count: usize) -> Vec<String> {
+        gather(count, || self.0.reports().wait().unwrap())
+    }
+
     /// Expects these reports, in any order, and no others.
     #[track_caller]
     pub fn expect_all(&self, reports: &[impl AsRef<str>]) {
         let mut expected = Vec::from_iter(reports.iter().map(AsRef::as_ref));
-        let mut seen = gather(reports.len(), || self.0.reports().wait().unwrap());
+        let mut seen = self.take(reports.len());
         expected.sort();
         seen.sort();
         assert_eq!(seen, expected);

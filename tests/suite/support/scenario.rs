@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::waiting::PATIENCE;
+use super::waiting::{PATIENCE, wait_until};
 
 /// A running scenario. Dropping it kills it.
 pub struct Scenario {
@@ -35,7 +35,7 @@ impl Scenario {
 
     /// The next line of its stderr, unless that has ended.
     #[track_caller]
-    fn next_line(&self) -> Option<String> {
+    pub fn next_line(&self) -> Option<String> {
         loop {
             match self.stderr.recv_timeout(PATIENCE) {
                 // Whether this is said depends on the machine's speed.
@@ -55,6 +55,11 @@ impl Scenario {
     #[track_caller]
     pub fn skip_to(&self, line: &str) {
         while self.next_line().expect("the line never came") != line {}
+    }
+
+    #[track_caller]
+    pub fn skip_to_ending(&self, ending: &str) {
+        while !self.next_line().expect("the line never came").ends_with(ending) {}
     }
 
     /// Expects lines that come from different threads, and so in any order.
@@ -109,6 +114,27 @@ impl Drop for Scenario {
 pub struct Process(u32);
 
 impl Process {
+    pub fn own() -> Self {
+        Self(std::process::id())
+    }
+
+    pub fn id(self) -> u32 {
+        self.0
+    }
+
+    /// One of its files, or nothing if it has gone.
+    pub fn read(self, file: &str) -> String {
+        fs::read_to_string(format!("/proc/{}/{file}", self.0)).unwrap_or_default()
+    }
+
+    /// Returns once all its threads have stopped.
+    pub fn freeze(self) {
+        self.signal(Signal::STOP);
+        let is_stopped =
+            |thread: Self| thread.field("State").is_none_or(|state| state.starts_with('T'));
+        wait_until("it has stopped", || self.threads().all(is_stopped));
+    }
+
     /// One that the test has had started.
     pub fn of(id: u32) -> Self {
         Self(id)

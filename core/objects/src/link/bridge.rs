@@ -9,6 +9,12 @@ use super::{Lane, Slot};
 pub struct Bridge(pub [Box<dyn Lane>; 2]);
 
 impl Bridge {
+    /// Has both lanes begin their epoch, and copies what has come already.
+    pub fn open(&self) {
+        self.0.iter().for_each(|lane| lane.set_polling(false));
+        self.relay();
+    }
+
     /// Copies what has come and fits, both ways.
     pub fn relay(&self) {
         let [one, other] = &self.0;

@@ -1,10 +1,10 @@
 //! The part of a window that is set aside for calls.
 //!
 //! ```text
-//! | charter | which systems are lost | a channel for each caller and owner ...
+//! | charter | each system's standing | a channel for each caller and owner ...
 //!
 //! a channel: | caller's line | owner's line | ring of calls | ring of replies |
-//! a line:    | is polling | knocks |
+//! a line:    | is polling | knocks | epoch | has a complaint |
 //! ```
 //!
 //! A channel joins a system to a plane of another, when either is *inside*, that is, runs behind
@@ -17,7 +17,7 @@ use codelet_core::memory::{LINE, Memory};
 use codelet_core::window::{Layout, Mailbox};
 use serde::{Deserialize, Serialize};
 
-use crate::Roster;
+use crate::{Epoch, Roster};
 
 /// What the host tells the systems behind a window.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub struct Charter {
     pub roster: Roster,
     /// The systems inside. Their planes are the window's units, in order.
     pub inside: Range<u16>,
+    /// The systems of the same machine. One inside that has been started again reaches no others.
+    pub machine: Range<u16>,
     /// Whether all ends have the operating system's barrier, so that only sleepers fence.
     pub has_barrier: bool,
 }
@@ -65,14 +67,25 @@ impl Charter {
         let bytes = self.encode();
         memory.write(layout.calls(), &[bytes.len() as u32]);
         memory.copy_in(layout.calls() + 1, &bytes);
-        let losses = self.losses(layout);
-        (0..=self.roster.systems.len()).for_each(|word| memory.publish(losses + word, 0));
+        let news = self.news(layout);
+        (0..=self.roster.systems.len()).for_each(|word| memory.publish(news + word, 0));
         for (line, ring) in
             self.channels(layout).flat_map(|channel| [true, false].map(|end| channel.end(end)))
         {
-            memory.write(line, &[0, 0]);
+            memory.write(line, &[0; 4]);
             ring.format(memory, 0);
         }
+    }
+
+    /// Sets which life a system is in, and whether that has ended, and tells no one.
+    pub fn set_standing(
+        &self,
+        memory: &(impl Memory + ?Sized),
+        layout: Layout,
+        system: u16,
+        (epoch, has_ended): (Epoch, bool),
+    ) {
+        memory.publish(self.news(layout) + 1 + usize::from(system), epoch.0 | u32::from(has_ended));
     }
 
     /// Reads the charter that the host has written.
@@ -102,8 +115,8 @@ impl Charter {
         })
     }
 
-    /// The word that counts the lost systems. A flag for each follows it.
-    pub(super) fn losses(&self, layout: Layout) -> usize {
+    /// The word that counts the news. Each system's epoch follows it, plus 1 if that life has ended.
+    pub(super) fn news(&self, layout: Layout) -> usize {
         layout.calls() + self.text_words()
     }
 

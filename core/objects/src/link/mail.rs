@@ -2,10 +2,15 @@
 //!
 //! An end that is not polling must be told of each move. One inside has a doorbell. One outside is
 //! *knocked* for: a count in the channel goes up, and the host's service thread passes that on.
+//!
+//! When a system is started again, the channel goes on to a new epoch with no one in charge. Each end
+//! stops using its old lane, erases what it alone writes, and then shows the new epoch. It neither
+//! sends nor receives until the other shows the same, so nothing of an old life reaches a new one.
 
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::cell::Cell;
 use core::ops::{Deref, Range};
 use core::ptr::NonNull;
 
@@ -16,6 +21,7 @@ use codelet_core::ring::{Receiver, Sender};
 
 use super::small::Trimmed;
 use super::{Channel, Charter, Lane, Reach, Slot, Small};
+use crate::Epoch;
 use crate::owner::Client;
 use crate::sys::{
     self,
@@ -24,6 +30,11 @@ use crate::sys::{
 
 const POLLING: usize = 0;
 const KNOCKS: usize = 1;
+const EPOCH: usize = 2;
+const COMPLAINT: usize = 3;
+
+/// Where the rings of a new epoch count from: so near the wrap that every restart tries it.
+const FIRST_COUNT: u32 = u32::MAX - 2;
 
 /// A window whose bytes can be used where they lie.
 ///
@@ -49,7 +60,7 @@ pub struct Switchboard<W, D> {
     pub bells: Bells<W, D>,
     /// Sorted by caller, then owner.
     channels: Vec<Channel>,
-    losses: usize,
+    news: usize,
 }
 
 impl<W, D> Switchboard<W, D>
@@ -59,9 +70,9 @@ where
 {
     /// The channels of a window that has been formatted with `charter`.
     pub fn new(charter: Charter, bells: Bells<W, D>) -> Arc<Self> {
-        let (channels, losses) =
-            (charter.channels(bells.layout).collect(), charter.losses(bells.layout));
-        Arc::new(Self { charter, bells, channels, losses })
+        let (channels, news) =
+            (charter.channels(bells.layout).collect(), charter.news(bells.layout));
+        Arc::new(Self { charter, bells, channels, news })
     }
 
     /// The channels that have one end outside.
@@ -78,6 +89,18 @@ where
     /// # Panics
     /// If the window has no such channel.
     pub fn lane(self: &Arc<Self>, caller: u16, owner: u16, is_caller: bool) -> Box<dyn Lane> {
+        self.lane_in(Epoch::default(), caller, owner, is_caller)
+    }
+
+    /// Like [`lane`](Self::lane), once for each of the channel's [epochs](Epoch::with). It writes
+    /// nothing until it is first used.
+    pub fn lane_in(
+        self: &Arc<Self>,
+        epoch: Epoch,
+        caller: u16,
+        owner: u16,
+        is_caller: bool,
+    ) -> Box<dyn Lane> {
         let key = |channel: &Channel| (channel.caller, channel.owner);
         let found = self.channels.binary_search_by_key(&(caller, owner), key);
         let channel = self.channels[found.expect("the window has the channel")];
@@ -91,7 +114,20 @@ where
         let (outbox, inbox) = (outbox.sender(memory), inbox.receiver(memory));
         // Only the host lends.
         let may_borrow = caller == 0 && !is_caller;
-        Box::new(MailLane { board: self.clone(), own, other, outbox, inbox, peers, may_borrow })
+        let (board, is_open) = (self.clone(), Cell::new(false));
+        let has_begun = Cell::new(false);
+        Box::new(MailLane {
+            board,
+            own,
+            other,
+            outbox,
+            inbox,
+            peers,
+            may_borrow,
+            epoch,
+            has_begun,
+            is_open,
+        })
     }
 
     /// How often the end of a channel that is inside has knocked for the other.
@@ -105,23 +141,53 @@ where
         self.bells.wake(Endpoint::unit(usize::from(plane - self.charter.units().start)));
     }
 
-    /// Tells the systems inside that one has ended. Only the host calls this, one call at a time.
-    pub fn announce_loss(&self, system: u16) {
+    /// Tells the systems inside which life one is in, and whether that has ended. Only the host calls
+    /// this, one call at a time.
+    pub fn announce(&self, system: u16, epoch: Epoch, has_ended: bool) {
         let memory = &*self.bells.memory;
-        memory.publish(self.losses + 1 + usize::from(system), 1);
-        memory.publish(self.losses, memory.load(self.losses, Ordering::Relaxed).wrapping_add(1));
+        self.charter.set_standing(memory, self.bells.layout, system, (epoch, has_ended));
+        memory.publish(self.news, memory.load(self.news, Ordering::Relaxed).wrapping_add(1));
         self.charter.units().for_each(|plane| self.wake(plane));
     }
 
-    /// A number that changes with each loss.
+    /// A number that changes with each announcement.
     #[inline]
-    pub fn losses(&self) -> u32 {
-        self.bells.memory.observe(self.losses)
+    pub fn news(&self) -> u32 {
+        self.bells.memory.observe(self.news)
     }
 
-    /// Whether a system has ended.
-    pub fn is_lost(&self, system: u16) -> bool {
-        self.bells.memory.observe(self.losses + 1 + usize::from(system)) != 0
+    /// What was last announced of a system.
+    pub fn standing(&self, system: u16) -> (Epoch, bool) {
+        let word = self.bells.memory.observe(self.news + 1 + usize::from(system));
+        (Epoch(word & !1), word & 1 == 1)
+    }
+
+    /// Whether a call waits for a plane inside, or a reply that its system has asked to be woken for.
+    pub fn has_mail_for(&self, plane: u16) -> bool {
+        let (memory, system) = (&*self.bells.memory, self.charter.roster.homes().nth(plane.into()));
+        self.channels.iter().any(|channel| {
+            let is_caller = Some(channel.caller) == system;
+            let ((line, _), (_, inbox)) = (channel.end(is_caller), channel.end(!is_caller));
+            (channel.owner == plane || is_caller && memory.observe(line + POLLING) == 0)
+                && inbox.has_message(memory)
+        })
+    }
+
+    /// Whether no end has complained, and every channel looks as only its ends could have left it.
+    /// One that is changing epochs may look wrong for a moment.
+    pub fn is_intact(&self) -> bool {
+        let (memory, homes) = (&*self.bells.memory, Vec::from_iter(self.charter.roster.homes()));
+        self.channels.iter().all(|channel| {
+            let home = homes[usize::from(channel.owner)];
+            let epoch = self.standing(channel.caller).0.with(self.standing(home).0);
+            let ends = [true, false].map(|is_caller| channel.end(is_caller));
+            let is_settled = ends.iter().all(|(line, _)| memory.observe(line + EPOCH) == epoch.0);
+            ends.iter().all(|&(line, ring)| {
+                memory.observe(line + POLLING) <= 1
+                    && (!is_settled
+                        || memory.observe(line + COMPLAINT) == 0 && ring.is_intact(memory))
+            })
+        })
     }
 }
 
@@ -135,6 +201,10 @@ struct MailLane<W, D> {
     /// The units at the other end, unless that is outside.
     peers: Option<Range<u16>>,
     may_borrow: bool,
+    epoch: Epoch,
+    /// Whether this end has shown that epoch, and whether the other has been seen to.
+    has_begun: Cell<bool>,
+    is_open: Cell<bool>,
 }
 
 impl<W: Deref<Target: Mapped>, D: Doorbell> MailLane<W, D> {
@@ -144,7 +214,32 @@ impl<W: Deref<Target: Mapped>, D: Doorbell> MailLane<W, D> {
     }
 
     #[inline(always)]
+    fn is_open(&self) -> bool {
+        self.is_open.get() || self.try_to_open()
+    }
+
+    #[cold]
+    fn try_to_open(&self) -> bool {
+        let memory = self.memory();
+        // A window is formatted for the first epoch.
+        if !self.has_begun.replace(true) && memory.observe(self.own + EPOCH) != self.epoch.0 {
+            self.outbox.restart(memory, FIRST_COUNT);
+            self.inbox.restart(memory, FIRST_COUNT);
+            [POLLING, COMPLAINT].iter().for_each(|word| memory.publish(self.own + word, 0));
+            // "This end is ready".
+            memory.publish(self.own + EPOCH, self.epoch.0);
+            self.ring();
+        }
+        // Pairs with "this end is ready" above.
+        self.is_open.set(memory.observe(self.other + EPOCH) == self.epoch.0);
+        self.is_open.get()
+    }
+
+    #[inline(always)]
     fn send_through(&self, view: &(impl Memory + ?Sized), slot: &Slot, is_streaming: bool) -> bool {
+        if !self.is_open() {
+            return false;
+        }
         if is_streaming {
             self.outbox.prepare(view);
         }
@@ -183,20 +278,20 @@ where
 
     #[inline(always)]
     fn fetch(&self, small: &mut Small) -> bool {
-        self.inbox.receive_into(&Trimmed(self.memory()), &mut small.slot)
+        self.is_open() && self.inbox.receive_into(&Trimmed(self.memory()), &mut small.slot)
     }
 
     fn has_room(&self) -> bool {
-        self.outbox.has_room(self.memory())
+        self.is_open() && self.outbox.has_room(self.memory())
     }
 
     fn receive(&self, slot: &mut Slot) -> bool {
-        self.inbox.receive_into(self.memory(), slot)
+        self.is_open() && self.inbox.receive_into(self.memory(), slot)
     }
 
     #[inline(always)]
     fn has_mail(&self) -> bool {
-        self.inbox.has_message(self.memory())
+        self.is_open() && self.inbox.has_message(self.memory())
     }
 
     #[inline(always)]
@@ -214,12 +309,18 @@ where
     }
 
     fn set_polling(&self, is_polling: bool) {
+        // Beginning an epoch would undo this.
+        self.is_open();
         self.memory().publish(self.own + POLLING, is_polling.into());
         match is_polling {
             false if self.board.charter.has_barrier => sys::heavy_fence(true),
             false => fence(Ordering::SeqCst),
             true => {}
         }
+    }
+
+    fn complain(&self) {
+        self.memory().publish(self.own + COMPLAINT, 1);
     }
 
     fn reach(&self) -> Reach {

@@ -54,6 +54,8 @@ pub trait Lane: Send {
     /// Says whether this end will look again without being told. It starts as not. After it says
     /// that it will not, it must look once more.
     fn set_polling(&self, is_polling: bool);
+    /// Says that the other end has sent what it cannot have meant, so that the link is given up.
+    fn complain(&self) {}
     /// What this end can lend.
     fn reach(&self) -> Reach;
     /// Bytes that the other end has lent until their call is answered.

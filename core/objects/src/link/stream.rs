@@ -7,10 +7,12 @@
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
+use alloc::vec::Vec;
 
 use zerocopy::IntoBytes;
 
 use super::{Lane, Slot, Small};
+use crate::bytes::MAX_MESSAGE;
 use crate::message::{Body, Extra, Head, Message, SMALL};
 
 /// The largest buffer that is kept for the next message.
@@ -37,11 +39,21 @@ pub struct Stream<L: ?Sized> {
     /// How many late replies are due.
     due: u32,
     spare: Option<Box<Extra>>,
+    /// Replies that have been sent, and may be asked for again.
+    kept: Vec<Message>,
 }
 
 impl<L: Lane + ?Sized> Stream<L> {
     pub fn new(lane: Box<L>) -> Self {
-        Self { lane, backlog: VecDeque::new(), sent: None, arriving: None, due: 0, spare: None }
+        Self {
+            lane,
+            backlog: VecDeque::new(),
+            sent: None,
+            arriving: None,
+            due: 0,
+            spare: None,
+            kept: Vec::new(),
+        }
     }
 
     #[inline]
@@ -115,8 +127,10 @@ impl<L: Lane + ?Sized> Stream<L> {
             return false;
         }
         self.sent = (sent < bytes.len()).then_some(sent);
-        if self.sent.is_none() {
-            self.backlog.pop_front().into_iter().for_each(|message| self.recycle(message.body));
+        match self.backlog.pop_front_if(|_| self.sent.is_none()) {
+            Some(message) if message.head.has(Head::KEPT) => self.kept.push(message),
+            Some(message) => self.recycle(message.body),
+            None => {}
         }
         true
     }
@@ -141,7 +155,8 @@ impl<L: Lane + ?Sized> Stream<L> {
     /// Takes a message, once all of it has come. One that there is no room for comes as an error.
     #[inline(always)]
     pub fn receive_into(&mut self, small: &mut Small) -> Received {
-        const UNUSUAL: u32 = Head::FAILED | Head::HANDLES | Head::DEFERRED | Head::LATE;
+        const UNUSUAL: u32 =
+            Head::FAILED | Head::HANDLES | Head::DEFERRED | Head::LATE | Head::KEPT | Head::RECEIPT;
         let message = if self.arriving.is_some() {
             self.receive_rest(false)
         } else if !self.lane.fetch(small) {
@@ -169,6 +184,9 @@ impl<L: Lane + ?Sized> Stream<L> {
     }
 
     fn receive_large(&mut self, head: Head, size: usize, start: &[u8]) -> Option<Message> {
+        if size > MAX_MESSAGE {
+            self.lane.complain();
+        }
         let mut extra = self.reuse().unwrap_or_default();
         extra.bytes.clear();
         let body = match extra.bytes.reserve(size).and_then(|()| extra.bytes.extend(start)) {
@@ -215,6 +233,10 @@ impl<L: Lane + ?Sized> Stream<L> {
         {
             self.spare = Some(extra);
         }
+    }
+
+    pub fn take_kept(&mut self, serial: u32) -> Option<Message> {
+        self.kept.extract_if(.., |message| message.head.object.index == serial).next()
     }
 
     pub fn reuse(&mut self) -> Option<Box<Extra>> {

@@ -1,5 +1,7 @@
 //! An owner's end of a lane from one far address space.
 
+mod kept;
+
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
@@ -10,8 +12,9 @@ use super::objects::Objects;
 use super::{BATCH, Target};
 use crate::builtin::Nudge;
 use crate::encoding::{self, Baggage, Slices};
+use crate::epoch::Life;
 use crate::link::{Lane, Received, Small, Stream};
-use crate::message::{Body, Head, Message};
+use crate::message::{Body, Head, Message, SMALL};
 use crate::method::{Answer, FarCall};
 use crate::route::{Aim, Gate};
 use crate::{CallError, Plane, sys};
@@ -40,7 +43,12 @@ pub trait Client {
 
 /// What [`Lane::into_client`] returns.
 pub fn client_on(lane: Box<impl Lane + 'static>) -> Box<dyn Client> {
-    Box::new(ClientOn { stream: Stream::new(lane), deferred: Vec::new() })
+    Box::new(ClientOn {
+        stream: Stream::new(lane),
+        deferred: Vec::new(),
+        kept: Vec::new(),
+        serial: 0,
+    })
 }
 
 struct ClientOn<L> {
@@ -48,6 +56,9 @@ struct ClientOn<L> {
     /// Replies that wait for their handles. Their credit has gone back, or two owners that return
     /// each other's handles could each wait for the other's.
     deferred: Vec<(Message, Arc<Gate>)>,
+    kept: Vec<kept::Kept>,
+    /// The number of the last result that was kept.
+    serial: u32,
 }
 
 impl<L: Lane> Client for ClientOn<L> {
@@ -122,14 +133,21 @@ impl<L: Lane> ClientOn<L> {
         }
         match other {
             None => _ = self.stream.send_small(head, reply),
-            Some(Ok(answer)) => self.reply(head, *answer, plane),
-            Some(Err(fault)) => self.fail(head, &fault.error),
+            Some(Ok(answer)) => self.reply(head, *answer, (objects.caller, plane)),
+            Some(Err(mut fault)) => match fault.arguments.take() {
+                Some(result) => self.keep_unencoded(head, fault.error, result),
+                None => self.fail(head, &fault.error),
+            },
         }
     }
 
     /// Answers a call that is long or has handles, and returns its head.
     #[inline(never)]
     fn answer_other(&mut self, home: Home<'_>, call: Message) -> Head {
+        if call.head.has(Head::RECEIPT) {
+            self.take_receipt(call.head, (home.0.caller, home.1));
+            return call.head;
+        }
         let open = || Ok(encoding::open(&call, Some(home.1.directory.clone()))?);
         match sys::guard(open).flatten() {
             Ok((bytes, mut baggage)) => {
@@ -145,15 +163,25 @@ impl<L: Lane> ClientOn<L> {
     }
 
     #[inline(never)]
-    fn reply(&mut self, head: Head, (body, handles): Answer, plane: &Plane) {
-        if handles.is_empty() {
-            return self.stream.send(Message { head, body });
+    fn reply(&mut self, head: Head, (body, handles): Answer, (caller, plane): (Life, &Plane)) {
+        let gate = (!handles.is_empty()).then(|| {
+            let route = plane.route().clone();
+            Gate::new(handles, caller, move || route.tell::<Nudge>(Aim::Plane, (), None))
+        });
+        let mut reply = Message { head, body };
+        if gate.is_some() {
+            self.stream
+                .send(Message { head: Head { code: Head::DEFERRED, ..head }, body: Body::EMPTY });
+            reply.head.code = Head::LATE;
         }
-        let route = plane.route().clone();
-        let gate = Gate::new(handles, move || route.tell::<Nudge>(Aim::Plane, (), None));
-        self.stream
-            .send(Message { head: Head { code: Head::DEFERRED, ..head }, body: Body::EMPTY });
-        self.deferred.push((Message { head: Head { code: Head::LATE, ..head }, body }, gate));
+        let system = &plane.directory.roster().systems[usize::from(caller.system)];
+        if system.has_fixed_heaps && (gate.is_some() || reply.body.bytes().len() > SMALL) {
+            self.keep(&mut reply.head, gate.clone(), None);
+        }
+        match gate {
+            Some(gate) => self.deferred.push((reply, gate)),
+            None => self.stream.send(reply),
+        }
     }
 
     #[cold]
@@ -169,7 +197,10 @@ impl<L: Lane> ClientOn<L> {
         for (mut reply, gate) in open {
             match gate.seal(&mut reply) {
                 Ok(()) => self.stream.send(reply),
-                Err(error) => self.fail(reply.head, &error),
+                Err(error) => {
+                    self.forget(reply.head);
+                    self.fail(Head { code: Head::LATE, ..reply.head }, &error);
+                }
             }
         }
     }

@@ -10,6 +10,8 @@ use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::any::Any;
 use core::fmt::Display;
+use core::marker::PhantomData;
+use core::panic::RefUnwindSafe;
 
 use codelet_core::context::Site;
 
@@ -18,9 +20,11 @@ use erased::Erased;
 use objects::Objects;
 
 use crate::encoding::Slices;
+use crate::epoch::Life;
 use crate::link::Lane;
 use crate::message::{Address, Head};
 use crate::parcel::Parcel;
+use crate::rejoin::News;
 use crate::{CallError, Fault, Operation, Plane, desk, sys};
 
 /// How many calls one caller gets before the next has its turn.
@@ -35,10 +39,14 @@ pub struct Target<'a> {
 }
 
 impl Target<'_> {
-    /// The object.
+    /// The object. `is_steady` says that `method` cannot change it.
     #[inline(always)]
-    pub fn with<T: Any, R>(&mut self, method: impl FnOnce(&mut T) -> R) -> Result<R, Fault> {
-        self.objects.in_use = Some(*self.address);
+    pub fn with<T: Any, R>(
+        &mut self,
+        is_steady: bool,
+        method: impl FnOnce(&mut T) -> R,
+    ) -> Result<R, Fault> {
+        self.objects.in_use = Some((*self.address, is_steady));
         let outcome = self.objects.get_as(*self.address).map(method);
         self.objects.in_use = None;
         outcome.ok_or_else(|| self.objects.absence(*self.address))
@@ -46,7 +54,7 @@ impl Target<'_> {
 
     /// Takes the object, so that every handle to it is stale.
     pub fn take<T: Any>(&mut self) -> Result<T, Fault> {
-        self.with(|_: &mut T| ())?;
+        self.with(true, |_: &mut T| ())?;
         let object = self.objects.remove(*self.address).and_then(Erased::downcast);
         object.map(|object| *object).ok_or_else(|| CallError::Stale.into())
     }
@@ -92,18 +100,35 @@ impl Target<'_> {
     }
 }
 
+/// `Steadiness::<T>::IS_STEADY` says whether a `&T` cannot leave a `T` half changed.
+#[doc(hidden)]
+pub struct Steadiness<T>(PhantomData<T>);
+
+impl<T: RefUnwindSafe> Steadiness<T> {
+    #[doc(hidden)]
+    pub const IS_STEADY: bool = true;
+}
+
+/// The answer for every other type.
+#[doc(hidden)]
+pub trait Unsteady {
+    const IS_STEADY: bool = false;
+}
+
+impl<T> Unsteady for Steadiness<T> {}
+
 /// Where a plane's calls come from. It goes to the plane's thread, and becomes an [`Owner`] there.
 pub struct Inboxes {
     pub(crate) plane: Plane,
     pub(crate) desk: desk::Back,
-    pub(crate) lanes: Vec<Box<dyn Lane>>,
+    pub(crate) lanes: Vec<(Life, Box<dyn Lane>)>,
 }
 
 /// A plane's objects, and its end of every route to it.
 pub struct Owner {
     objects: Objects,
     desk: desk::Back,
-    clients: Vec<Box<dyn Client>>,
+    clients: Vec<(Life, Box<dyn Client>)>,
     /// Which of them was served last.
     regular: Option<usize>,
     plane: Plane,
@@ -115,16 +140,21 @@ pub struct Owner {
 impl Owner {
     /// Makes the calling thread or core the owner. It must [enter](Plane::enter) the plane.
     pub fn new(Inboxes { plane, desk, lanes }: Inboxes, site: Site) -> Self {
-        let clients = lanes.into_iter().map(Lane::into_client).collect();
-        Self {
-            objects: Objects::default(),
-            desk,
-            clients,
-            regular: None,
-            plane,
-            site,
-            is_polling: false,
-        }
+        let mut objects = Objects::default();
+        objects.mortals.extend(lanes.iter().map(|(life, _)| *life).filter(|life| life.system != 0));
+        let clients = lanes.into_iter().map(|(life, lane)| (life, lane.into_client())).collect();
+        Self { objects, desk, clients, regular: None, plane, site, is_polling: false }
+    }
+
+    /// Numbers regions from after `last`, and tells `on_region` each number before it is used. A
+    /// plane that takes another's place starts from the last that that one told of.
+    pub fn count_regions_from(&mut self, last: u32, on_region: impl Fn(u32) + 'static) {
+        self.objects.count_regions_from(last, Box::new(on_region));
+    }
+
+    /// How many objects and regions it has.
+    pub fn objects(&self) -> usize {
+        self.objects.count()
     }
 
     /// The plane that this is.
@@ -135,7 +165,7 @@ impl Owner {
     /// Whether [`poll`](Self::poll) has something to do.
     #[inline]
     pub fn has_mail(&self) -> bool {
-        self.desk.has_call() || self.clients.iter().any(|client| client.has_mail())
+        self.desk.has_call() || self.clients.iter().any(|(_, client)| client.has_mail())
     }
 
     /// Serves some of the calls that have come, and returns whether there was anything to do.
@@ -156,7 +186,7 @@ impl Owner {
     fn set_polling(&mut self, is_polling: bool) {
         if core::mem::replace(&mut self.is_polling, is_polling) != is_polling {
             self.desk.set_polling(is_polling);
-            self.clients.iter().for_each(|client| client.set_polling(is_polling));
+            self.clients.iter().for_each(|(_, client)| client.set_polling(is_polling));
         }
     }
 
@@ -166,10 +196,14 @@ impl Owner {
         let (mut depth, mut regular) = (0, self.regular.take());
         if self.desk.has_call() {
             (depth, regular) = (self.serve_near(), None);
+            if !self.objects.news.is_empty() {
+                self.take_news();
+            }
         }
         let Self { objects, clients, plane, site, .. } = self;
-        for (index, client) in clients.iter_mut().enumerate() {
+        for (index, (caller, client)) in clients.iter_mut().enumerate() {
             if client.has_mail() {
+                objects.caller = *caller;
                 depth =
                     depth.max(client.serve(objects, plane, site, regular.take() == Some(index)));
                 self.regular = Some(index);
@@ -181,11 +215,34 @@ impl Owner {
         }
     }
 
+    /// Lets go of the systems that have ended, and takes on those that are back.
+    #[cold]
+    fn take_news(&mut self) {
+        /// Enough turns for the calls of the longest ring.
+        const LAST_TURNS: usize = 16;
+        let Self { objects, clients, plane, site, is_polling, .. } = self;
+        for News { life, lane } in core::mem::take(&mut objects.news) {
+            let is_over = |old: Life| old.system == life.system && life.epoch.is_after(old.epoch);
+            for (caller, mut client) in clients.extract_if(.., |(caller, _)| is_over(*caller)) {
+                // The calls that it sent in time still run.
+                objects.caller = caller;
+                (0..LAST_TURNS).for_each(|_| _ = client.serve(objects, plane, site, false));
+            }
+            let is_new = objects.bury_before(life) && clients.iter().all(|(old, _)| *old != life);
+            if let Some(client) = lane.filter(|_| is_new).map(Lane::into_client) {
+                client.set_polling(*is_polling);
+                clients.push((life, client));
+            }
+        }
+    }
+
     /// Returns the last call's depth, or 0 if more are waiting.
     #[inline(never)]
     fn serve_near(&mut self) -> u32 {
         let Self { objects, desk, plane, site, .. } = self;
         let mut depth = 0;
+        // The host's holds, like an address space's own, last as long as the owner.
+        objects.caller = Life::default();
         for _ in 0..BATCH {
             let answer = |head: &mut Head, parcel: &mut Parcel| {
                 depth = head.depth();

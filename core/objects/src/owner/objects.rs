@@ -1,5 +1,6 @@
 //! One plane's objects. Only that plane touches them, so they need no lock.
 
+use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
@@ -7,14 +8,18 @@ use core::any::Any;
 
 use super::Erased;
 use crate::bytes::Bytes;
+use crate::epoch::{Epoch, Life};
 use crate::message::Address;
 use crate::pointer::{MAX_REGION, MAX_REGIONS};
+use crate::rejoin::News;
 use crate::{CallError, Fault, sys};
 
 struct Entry {
     /// Never 0, so that the default address names nothing.
     generation: u32,
     holds: u32,
+    /// How many of them are those of each system that can end alone.
+    mortal_holds: Vec<(Life, u32)>,
     /// `None` while the entry is free.
     object: Option<Erased>,
 }
@@ -34,8 +39,16 @@ pub struct Objects {
     is_cleared: bool,
     /// How many calls have come.
     pub served: u64,
-    /// The object that a method is changing.
-    pub in_use: Option<Address>,
+    /// The object that a method has borrowed, and whether that cannot change it.
+    pub in_use: Option<(Address, bool)>,
+    /// Whose calls are being served, unless they are near.
+    pub caller: Life,
+    /// The other systems but the host, each in its first life that has not ended.
+    pub mortals: Vec<Life>,
+    /// What the owner has yet to act on.
+    pub news: Vec<News>,
+    /// Hears of each region's generation before it is used.
+    on_region: Option<Box<dyn Fn(u32)>>,
 }
 
 impl Objects {
@@ -52,15 +65,22 @@ impl Objects {
         Ok(())
     }
 
-    /// Keeps an object, with one hold on it.
+    /// Keeps an object, with one hold on it, which is the caller's.
     pub fn insert(&mut self, object: Erased) -> Address {
         let index = self.free.pop().unwrap_or_else(|| {
-            self.entries.push(Entry { generation: 1, holds: 0, object: None });
+            self.entries.push(Entry {
+                generation: 1,
+                holds: 0,
+                mortal_holds: Vec::new(),
+                object: None,
+            });
             self.entries.len() as u32 - 1
         });
         let entry = &mut self.entries[index as usize];
-        (entry.holds, entry.object) = (1, Some(object));
-        Address { index, generation: entry.generation }
+        (entry.holds, entry.object) = (0, Some(object));
+        let address = Address { index, generation: entry.generation };
+        self.hold(address, self.caller);
+        address
     }
 
     #[inline]
@@ -95,6 +115,7 @@ impl Objects {
     pub fn remove(&mut self, address: Address) -> Option<Erased> {
         let entry = self.entry(address)?;
         let mut object = entry.object.take()?;
+        entry.mortal_holds = Vec::new();
         // An entry whose generations have run out is never used again.
         if let Some(next) = entry.generation.checked_add(1) {
             entry.generation = next;
@@ -106,35 +127,87 @@ impl Objects {
         Some(object)
     }
 
-    pub fn hold(&mut self, address: Address) {
-        if let Some(entry) = self.entry(address) {
-            entry.holds = entry.holds.saturating_add(1);
+    /// A holder that has ended gets none.
+    pub fn hold(&mut self, address: Address, holder: Life) {
+        let living = self.living(holder);
+        let has_ended = living.is_some_and(|living| living.is_after(holder.epoch));
+        let Some(entry) = self.entry(address).filter(|_| !has_ended) else { return };
+        entry.holds = entry.holds.saturating_add(1);
+        match entry.mortal_holds.iter_mut().find(|(life, _)| *life == holder) {
+            Some((_, holds)) => *holds = holds.saturating_add(1),
+            None if living.is_some() => sys::in_runtime(|| {
+                entry.mortal_holds.reserve_exact(1);
+                entry.mortal_holds.push((holder, 1));
+            }),
+            None => {}
         }
     }
 
-    pub fn release(&mut self, address: Address) {
+    pub fn release(&mut self, address: Address, holder: Life) {
+        let is_mortal = self.living(holder).is_some();
         let Some(entry) = self.entry(address) else { return };
-        entry.holds -= 1;
+        match entry.mortal_holds.iter_mut().find(|(life, holds)| *life == holder && *holds > 0) {
+            Some((_, holds)) => *holds -= 1,
+            // It went with its holder.
+            None if is_mortal => return,
+            None => {}
+        }
+        self.end_holds(address, 1);
+    }
+
+    fn end_holds(&mut self, address: Address, holds: u32) {
+        let Some(entry) = self.entry(address) else { return };
+        entry.holds = entry.holds.saturating_sub(holds);
         if entry.holds == 0 {
             destroy(self.remove(address));
         }
     }
 
+    fn living(&self, holder: Life) -> Option<Epoch> {
+        self.mortals.iter().find(|life| life.system == holder.system).map(|life| life.epoch)
+    }
+
+    /// Ends the holds of a system's lives before `next`, and returns whether that life can begin.
+    pub fn bury_before(&mut self, next: Life) -> bool {
+        let is_over = |life: Life| life.system == next.system && next.epoch.is_after(life.epoch);
+        self.mortals.iter_mut().filter(|life| is_over(**life)).for_each(|life| *life = next);
+        for index in 0..self.entries.len() as u32 {
+            let Entry { generation, mortal_holds, .. } = &mut self.entries[index as usize];
+            let ended = mortal_holds.extract_if(.., |(life, _)| is_over(*life));
+            let holds = ended.fold(0, |sum: u32, (_, holds)| sum.saturating_add(holds));
+            let address = Address { index, generation: *generation };
+            // Dropping an object is a user's code.
+            _ = sys::guard(|| self.end_holds(address, holds));
+        }
+        self.mortals.contains(&next)
+    }
+
     /// Takes away an object that may be half changed, and keeps the reason for its later callers.
-    fn replace(&mut self, cause: &CallError) -> Option<Erased> {
-        let address = self.in_use.take()?;
+    fn replace(&mut self, address: Address, cause: &CallError) -> Option<Erased> {
         self.entry(address)?.object.replace(Erased::new(Poison(cause.to_string())))
     }
 
     /// Drops the object in use, whose method has panicked.
     pub fn poison(&mut self, cause: &CallError) {
-        destroy(self.replace(cause));
+        destroy(self.in_use.take().and_then(|(address, _)| self.replace(address, cause)));
     }
 
-    /// Leaves the object in use to the abandoned frames that borrow it.
+    /// Gives up the object in use if its abandoned method may have changed it. Its destructor could
+    /// meet what no unwinding has put right, so it never runs.
     #[cold]
     pub fn abandon(&mut self, cause: &CallError) {
-        core::mem::forget(self.replace(cause));
+        if let Some((address, false)) = self.in_use.take() {
+            self.replace(address, cause).into_iter().for_each(Erased::free_without_drop);
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.entries.iter().filter(|entry| entry.object.is_some()).count()
+    }
+
+    /// Numbers regions from after `last`, so that no pointer of an earlier life's reaches one.
+    pub fn count_regions_from(&mut self, last: u32, on_region: Box<dyn Fn(u32)>) {
+        (self.last_region, self.on_region) = (last.min(MAX_REGIONS), Some(on_region));
     }
 
     pub fn clear(&mut self) {
@@ -155,6 +228,7 @@ impl Objects {
         let mut bytes = Bytes::default();
         bytes.grow(size as usize)?;
         self.last_region += 1;
+        self.on_region.iter().for_each(|on_region| on_region(self.last_region));
         sys::in_runtime(|| self.regions.insert(self.last_region, bytes));
         Ok(self.insert(Erased::new(Deed(self.last_region))))
     }

@@ -12,7 +12,7 @@ use super::state::State;
 use crate::directory::WeakDirectory;
 use crate::encoding::{self, Baggage};
 use crate::message::{Body, Head, Message};
-use crate::{Directory, Fault, Method, parcel, sys};
+use crate::{CallError, Directory, Fault, Method, parcel, sys};
 
 type Decode<R> = fn(&[u8], Option<&mut Baggage>) -> Result<R, Fault>;
 
@@ -114,9 +114,14 @@ impl<R> Claim<R> {
         }
     }
 
-    /// Takes the result if it has come. Otherwise `waker` hears when it does.
-    pub fn take(self, waker: Option<&Waker>) -> Result<Result<R, Fault>, Self> {
-        let Self { cell, index, .. } = self;
+    /// Takes the result if it has come. Otherwise `waker` hears when it does. If there is no room
+    /// for it, the claim comes back with that error, and can be tried again.
+    pub fn take(
+        self,
+        waker: Option<&Waker>,
+    ) -> Result<Result<R, Fault>, (Self, Option<CallError>)> {
+        let (Self { cell, index, .. }, given, mut shortage) = (&self, waker, None);
+        let (cell, index) = (*cell, *index);
         // Cloning a waker is a user's code, and so is dropping the one that it replaces.
         let mut waker = waker.cloned();
         let (mut directory, mut decoder) = (None, Decoder::NONE);
@@ -124,7 +129,8 @@ impl<R> Claim<R> {
             if state.containers.get(index).is_locked() {
                 state.pump();
             }
-            let reply = state.containers.take(index);
+            shortage = Self::shortage(state.containers.get(index));
+            let reply = shortage.is_none().then(|| state.containers.take(index))?;
             if reply.is_none() && waker.is_some() {
                 core::mem::swap(&mut state.containers.locked(index)?.waker, &mut waker);
                 state.urge(index);
@@ -133,8 +139,17 @@ impl<R> Claim<R> {
             directory = reply.as_ref().map(|_| state.directory.clone());
             reply
         });
-        let Some(mut reply) = reply else { return Err(self) };
+        let Some(mut reply) = reply else { return Err((self, shortage)) };
         core::mem::forget(self);
+        if let Body::Failed(fault) = &mut reply.body
+            && let Some(receipt) = fault.kept.take()
+        {
+            return match receipt.ask_again(decoder) {
+                // It is the same route's container for the same result, with the same decoder.
+                Some(index) => Self { cell, index, output: PhantomData }.take(given),
+                None => Ok(Err(CallError::Closed.into())),
+            };
+        }
 
         let directory = || directory.as_ref()?.upgrade();
         let Body::Near(parcel) = &mut reply.body else {
@@ -158,8 +173,31 @@ impl<R> Claim<R> {
         Ok(result)
     }
 
+    /// Says so if a container's result had no room on its way, or has none to be decoded.
+    fn shortage(container: &mut Container) -> Option<CallError> {
+        /// For the handles in it, which are made first.
+        const SLACK: usize = 1 << 10;
+        let size = match container {
+            Container::Filled(Message { body: Body::Failed(fault), .. }) => {
+                let is_told = core::mem::replace(&mut fault.kept.as_mut()?.is_told, true);
+                return (!is_told).then(|| fault.error.clone());
+            }
+            Container::Filled(Message { body: Body::Near(_), .. }) => return None,
+            Container::Filled(reply) if !reply.head.has(Head::FAILED) => reply.body.bytes().len(),
+            Container::Encoded(_, size) => *size,
+            _ => return None,
+        };
+        let mut error = encoding::admit_decoded::<R>(size + SLACK.min(size)).err()?;
+        error.note_run();
+        Some(error)
+    }
+
     pub fn directory(&self) -> Option<Directory> {
         self.cell.with(|state| state.directory.upgrade())
+    }
+
+    pub fn forget_waker(&self) {
+        let _waker = self.cell.with(|state| state.containers.locked(self.index)?.waker.take());
     }
 
     /// Notes that the program has stopped waiting for this call.
@@ -225,6 +263,7 @@ pub fn fault_from(reply: &mut Message) -> Option<Fault> {
 /// Drops a reply that no one took: its value, its handles, or its error with a warning.
 pub fn discard(mut reply: Message, directory: &WeakDirectory) {
     match fault_from(&mut reply) {
+        Some(fault) if fault.kept.as_ref().is_some_and(|receipt| receipt.is_told) => {}
         Some(fault) => sys::warn_unheard(&fault.error),
         None => drop(encoding::open(&reply, directory.upgrade())),
     }

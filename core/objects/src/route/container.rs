@@ -27,6 +27,8 @@ pub struct Locked {
     pub is_urgent: bool,
     /// Whether a wait for it has timed out.
     pub is_overdue: bool,
+    /// Whether it has been seen to keep something waiting.
+    pub has_lingered: bool,
     /// Whether the owner may have it.
     pub is_sent: bool,
     /// The bytes of its arguments that count against the route's limit.

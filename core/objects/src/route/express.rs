@@ -7,18 +7,18 @@ use super::Route;
 use super::claim::Decoder;
 use super::container::Container;
 use super::state::{State, Wire};
-use crate::Method;
 use crate::encoding::encode_small;
 use crate::link::Small;
 use crate::message::{Address, Head};
 use crate::parcel::Parcel;
+use crate::{Epoch, Method};
 
 impl Route {
     /// Sends a call and returns its container, or gives its arguments back.
     #[inline(always)]
     pub(super) fn express<M: Method>(
         &self,
-        object: Address,
+        object: (Address, Epoch),
         arguments: M::Arguments,
     ) -> Result<u32, M::Arguments> {
         if M::SLICES > 0 {
@@ -42,7 +42,7 @@ impl Route {
         }
         let mut small = Small::default();
         let Some(code) =
-            self.table.find(&M::FUNCTION).filter(|_| encode_small(&arguments, &mut small))
+            self.origin.table.find(&M::FUNCTION).filter(|_| encode_small(&arguments, &mut small))
         else {
             return Err(arguments);
         };
@@ -62,8 +62,13 @@ impl Route {
 impl State {
     /// Locks a container and takes a credit for a call that can go at once.
     #[inline(always)]
-    fn lock_plain<M: Method>(&mut self, fits: bool, code: u32, object: Address) -> Option<Head> {
-        (fits && (self.is_calm || !self.is_crowded())).then(|| {
+    fn lock_plain<M: Method>(
+        &mut self,
+        fits: bool,
+        code: u32,
+        (object, epoch): (Address, Epoch),
+    ) -> Option<Head> {
+        (fits && epoch == self.epoch && (self.is_calm || !self.is_crowded())).then(|| {
             let container = self
                 .containers
                 .lock(|| Container::Plain { is_abandoned: false }, Decoder::of::<M>());

@@ -11,13 +11,15 @@ use alloc::vec::Vec;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::Aim;
-use crate::builtin::{Hold, Release};
+use crate::builtin::Hold;
+use crate::epoch::Life;
 use crate::handle::Proxy;
 use crate::message::Message;
 use crate::{CallError, encoding};
 
 pub struct Gate {
     handles: Vec<Arc<Proxy>>,
+    receiver: Life,
     unregistered: AtomicUsize,
     /// Whether the holds have gone to the receiver.
     is_passed: AtomicBool,
@@ -25,12 +27,22 @@ pub struct Gate {
 }
 
 impl Gate {
-    pub fn new(handles: Vec<Arc<Proxy>>, on_open: impl Fn() + Send + Sync + 'static) -> Arc<Self> {
+    pub fn new(
+        handles: Vec<Arc<Proxy>>,
+        receiver: Life,
+        on_open: impl Fn() + Send + Sync + 'static,
+    ) -> Arc<Self> {
         let (unregistered, is_passed) = (AtomicUsize::new(handles.len()), AtomicBool::new(false));
-        let gate = Arc::new(Self { handles, unregistered, is_passed, on_open: Box::new(on_open) });
+        let gate = Arc::new(Self {
+            handles,
+            receiver,
+            unregistered,
+            is_passed,
+            on_open: Box::new(on_open),
+        });
         for proxy in &gate.handles {
             let aim = Aim::Object { proxy, is_ordered: true };
-            proxy.route.tell::<Hold>(aim, (), Some(gate.clone().into()));
+            proxy.route.tell::<Hold>(aim, receiver, Some(gate.clone().into()));
         }
         gate
     }
@@ -66,7 +78,7 @@ impl Drop for Gate {
     fn drop(&mut self) {
         for proxy in self.handles.iter().filter(|_| !self.is_passed.load(Ordering::Relaxed)) {
             if let Ok(address) = proxy.resolved() {
-                proxy.route.tell::<Release>(Aim::Address(address), (), None);
+                proxy.release(address, self.receiver);
             }
         }
     }

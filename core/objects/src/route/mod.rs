@@ -10,32 +10,38 @@ mod express;
 mod gate;
 #[allow(unsafe_code)]
 mod packed;
+mod receipt;
 #[allow(unsafe_code)]
 mod send;
 mod state;
 
+use alloc::boxed::Box;
 use alloc::string::{String, ToString};
 use alloc::sync::Arc;
+use core::sync::atomic::{AtomicU32, Ordering};
 
 use cell::Cell;
 pub use claim::Claim;
 pub use gate::Gate;
 pub use packed::{Either, Packed};
+pub use receipt::{Receipt, Verdict};
 use state::State;
 pub use state::Wire;
 
-use crate::directory::{Table, WeakDirectory};
+use crate::directory::{Origin, WeakDirectory};
+use crate::epoch::{Epoch, Life};
 use crate::handle::Proxy;
-use crate::link::Reach;
+use crate::link::{Lane, Reach, Stream};
 use crate::message::Address;
-use crate::{CallError, sys};
+use crate::{CallError, Pending, PlaneStatus, sys};
 
 /// What a call is made on.
 #[derive(Clone, Copy)]
 pub enum Aim<'a> {
     /// The owner itself.
     Plane,
-    Address(Address),
+    /// An object of the owner's life in that epoch.
+    Address(Address, Epoch),
     Object {
         proxy: &'a Arc<Proxy>,
         is_ordered: bool,
@@ -45,31 +51,74 @@ pub enum Aim<'a> {
 pub struct Route {
     pub plane: u16,
     pub name: String,
+    system: u16,
+    /// A copy of the state's.
+    epoch: AtomicU32,
     has_fixed_heap: bool,
     is_from_host: bool,
     /// What a far owner can read of this address space. `None` if it is near.
-    reach: Option<Reach>,
-    table: Arc<Table>,
+    reach: Option<sys::Mutex<Reach>>,
+    origin: Arc<Origin>,
     directory: WeakDirectory,
     cell: &'static Cell,
+    /// A question to the owner that a snapshot gave up waiting for.
+    pub count: sys::Mutex<Option<Pending<u64>>>,
 }
 
 impl Route {
     pub fn new(
-        (plane, name, has_fixed_heap): (u16, String, bool),
-        is_from_host: bool,
+        (plane, name, Life { system, epoch }, has_fixed_heap): (u16, String, Life, bool),
         wire: Wire,
         credits: u32,
-        table: Arc<Table>,
+        origin: Arc<Origin>,
         directory: WeakDirectory,
     ) -> Self {
         let reach = if let Wire::Far(stream) = &wire { Some(stream.lane.reach()) } else { None };
         let mut state = State::default();
         (state.wire, state.credits, state.directory) = (wire, credits, directory.clone());
+        (state.plane, state.epoch) = (plane, epoch);
+        state.last_loss = (epoch != Epoch::default()).then(|| Box::new(loss(&name, ENDED)(false)));
         let cell = Cell::new(state);
         // An owner starts by assuming that its callers need telling.
         cell.with(State::stop_listening);
-        Self { plane, name, has_fixed_heap, is_from_host, reach, table, directory, cell }
+        let (epoch, reach, is_from_host) =
+            (AtomicU32::new(epoch.0), reach.map(sys::Mutex::new), origin.life.system == 0);
+        Self {
+            plane,
+            name,
+            system,
+            epoch,
+            has_fixed_heap,
+            is_from_host,
+            reach,
+            origin,
+            directory,
+            cell,
+            count: Default::default(),
+        }
+    }
+
+    /// The owner's epoch.
+    #[inline]
+    pub fn epoch(&self) -> Epoch {
+        // Acquire: pairs with `reopen`, so that a call in the new epoch lends what that can read.
+        Epoch(self.epoch.load(Ordering::Acquire))
+    }
+
+    /// The life that this route starts from, in whose name it holds objects.
+    pub fn holder(&self) -> Life {
+        self.origin.life
+    }
+
+    /// Takes any news of other systems that has come.
+    #[inline]
+    pub fn catch_up(&self) {
+        self.origin.catch_up.get().into_iter().for_each(|catch_up| catch_up());
+    }
+
+    pub fn status(&self) -> PlaneStatus {
+        self.pump();
+        PlaneStatus { name: self.name.clone(), ..self.cell.with(State::status) }
     }
 
     pub fn is_near(&self) -> bool {
@@ -102,19 +151,33 @@ impl Route {
         self.cell.with(State::is_overdue)
     }
 
+    pub fn has_lingering_call(&self) -> bool {
+        self.cell.with(State::has_lingering_call)
+    }
+
     pub fn mark_awaited_overdue(&self) {
         self.cell.with(State::mark_awaited_overdue);
     }
 
-    /// Fails every call, now and from now on, because the owner has ended.
-    pub fn lose(&self, cause: &str) {
-        let (plane, cause) = (self.name.clone(), cause.to_string());
-        let error = |may_have_run| CallError::Lost {
-            plane: plane.clone(),
-            cause: cause.clone(),
-            may_have_run,
-        };
-        self.cell.with(|state| state.close(error));
+    /// Fails every call, now and from now on, because the owner's life in `epoch` has ended.
+    /// Returns whether that is news.
+    pub fn lose(&self, epoch: Epoch, cause: &str) -> bool {
+        self.cell.with(|state| state.epoch == epoch && state.close(loss(&self.name, cause)))
+    }
+
+    /// Goes on to the owner's life in a later epoch. Returns whether that is news.
+    pub fn reopen(&self, epoch: Epoch, cause: &str, lane: Box<dyn Lane>) -> bool {
+        self.cell.with(|state| {
+            if state.is_over || !epoch.is_after(state.epoch) {
+                return false;
+            }
+            state.close(loss(&self.name, cause));
+            self.reach.iter().for_each(|reach| *reach.lock() = lane.reach());
+            state.reopen(epoch, Stream::new(lane));
+            // Release: pairs with `epoch`.
+            self.epoch.store(epoch.0, Ordering::Release);
+            true
+        })
     }
 
     /// Fails every call, now and from now on, because the universe is ending.
@@ -125,7 +188,9 @@ impl Route {
             may_have_run: true,
         };
         self.cell.with(|state| {
-            state.close(|may_have_run| if may_have_run { lost() } else { CallError::Closed })
+            state.close(|may_have_run| if may_have_run { lost() } else { CallError::Closed });
+            // One that was lost must not be reopened now.
+            state.is_over = true;
         });
     }
 
@@ -162,6 +227,15 @@ impl Route {
 impl Drop for Route {
     fn drop(&mut self) {
         self.close();
+        // No one is to be warned of its failure.
+        self.count.get_mut().take().into_iter().for_each(|mut count| _ = count.try_take());
         self.cell.with(|state| state.is_orphan = true);
     }
+}
+
+/// The cause of a loss, for those who are told no more.
+pub const ENDED: &str = "it has ended";
+
+fn loss(plane: &str, cause: &str) -> impl Fn(bool) -> CallError {
+    move |may_have_run| CallError::Lost { plane: plane.into(), cause: cause.into(), may_have_run }
 }

@@ -9,6 +9,7 @@ use super::container::Locked;
 use super::state::{Held, State};
 use super::{Aim, Claim, Gate, Route};
 use crate::encoding::{self, put_slice};
+use crate::epoch::{Epoch, Life};
 use crate::error::Unused;
 use crate::handle::Proxy;
 use crate::message::{Address, Body, Extra, Head, Message};
@@ -28,11 +29,13 @@ impl Route {
         slices: &[Loan<'_>],
     ) -> Pending<M::Output> {
         let arguments = match proxy.address.get() {
-            Some(&Ok(object)) if self.may_call() => match self.express::<M>(object, arguments) {
-                // SAFETY: the container has just been locked for this call of `M`.
-                Ok(index) => return unsafe { self.claim::<M>(index) },
-                Err(arguments) => arguments,
-            },
+            Some(&Ok(object)) if self.may_call() => {
+                match self.express::<M>((object, proxy.epoch), arguments) {
+                    // SAFETY: the container has just been locked for this call of `M`.
+                    Ok(index) => return unsafe { self.claim::<M>(index) },
+                    Err(arguments) => arguments,
+                }
+            }
             _ => arguments,
         };
         self.call::<M>(Aim::Object { proxy, is_ordered }, arguments, slices)
@@ -69,7 +72,7 @@ impl Route {
         slices: &[Loan<'_>],
     ) -> Pending<M::Output> {
         let mut locked = Locked::default();
-        match self.pack::<M>(arguments, slices, &mut locked) {
+        match self.pack::<M>(self.epoch_for(aim), arguments, slices, &mut locked) {
             // SAFETY: the container has just been locked for this call of `M`.
             Ok(call) => unsafe { self.claim::<M>(self.submit(aim, call, locked)) },
             Err((error, arguments)) => Pending::refused(error, arguments),
@@ -85,13 +88,14 @@ impl Route {
     ) {
         let mut locked = Locked { is_abandoned: true, is_urgent: true, ..Locked::default() };
         // Checked near as well, so that a program that works there works everywhere.
-        let call = match self.table.index_of(M::function(&arguments)).and_then(|_| self.admit()) {
-            Ok(()) => {
-                locked.errand.get_or_insert_default().creation = Some(proxy.clone());
-                self.pack::<M>(arguments, slices, &mut locked)
-            }
-            Err(error) => Err((error, arguments)),
-        };
+        let call =
+            match self.origin.table.index_of(M::function(&arguments)).and_then(|_| self.admit()) {
+                Ok(()) => {
+                    locked.errand.get_or_insert_default().creation = Some(proxy.clone());
+                    self.pack::<M>(proxy.epoch, arguments, slices, &mut locked)
+                }
+                Err(error) => Err((error, arguments)),
+            };
         match call {
             Ok(call) => _ = self.submit(Aim::Plane, call, locked),
             Err((error, arguments)) => proxy.resolve(Err(error.with(arguments))),
@@ -109,7 +113,7 @@ impl Route {
         let is_urgent = waker.is_some();
         let mut locked =
             Locked { is_abandoned: true, is_quiet: true, is_urgent, waker, ..Locked::default() };
-        let call = self.pack::<M>(arguments, &[], &mut locked);
+        let call = self.pack::<M>(self.epoch_for(aim), arguments, &[], &mut locked);
         self.submit(aim, call.ok().expect("the runtime's own calls are small"), locked);
     }
 
@@ -131,7 +135,7 @@ impl Route {
             return Pending::refused(error, arguments);
         }
         let extra = Parcel::needs_extra::<O>().then(|| self.extra());
-        let call = held(0, Body::Near(Parcel::call::<O>(arguments, extra)));
+        let call = held(self.epoch(), 0, Body::Near(Parcel::call::<O>(arguments, extra)));
         let index =
             self.submit(Aim::Plane, call, Locked { is_quiet: is_needed, ..Locked::default() });
         // SAFETY: the container has just been locked for this call of `O`, which is near.
@@ -143,6 +147,7 @@ impl Route {
         if !self.may_call() {
             return Err(CallError::invalid("the task that made the call has been recalled"));
         }
+        self.catch_up();
         if self.cell.is_crowded() { self.make_room() } else { Ok(()) }
     }
 
@@ -152,6 +157,15 @@ impl Route {
         self.is_from_host || crate::sys::may_call()
     }
 
+    #[inline]
+    fn epoch_for(&self, aim: Aim<'_>) -> Epoch {
+        match aim {
+            Aim::Plane => self.epoch(),
+            Aim::Address(_, epoch) => epoch,
+            Aim::Object { proxy, .. } => proxy.epoch,
+        }
+    }
+
     fn extra(&self) -> Box<Extra> {
         self.cell.with(State::reuse).unwrap_or_default()
     }
@@ -159,6 +173,7 @@ impl Route {
     #[inline(always)]
     fn pack<M: Method>(
         self: &Arc<Self>,
+        epoch: Epoch,
         arguments: M::Arguments,
         slices: &[Loan<'_>],
         locked: &mut Locked,
@@ -173,21 +188,21 @@ impl Route {
             Err(error) => return Err((error, arguments)),
         };
         if self.is_near() {
-            return Ok(held(0, Body::Near(Parcel::call::<M>(arguments, extra))));
+            return Ok(held(epoch, 0, Body::Near(Parcel::call::<M>(arguments, extra))));
         }
         if let Some(extra) = extra.as_mut().filter(|extra| !extra.loans.is_empty()) {
             locked.errand.get_or_insert_default().loans = core::mem::take(&mut extra.loans);
         }
         let encode =
             |index| Ok((index, encoding::encode(&arguments, extra, || self.directory.upgrade())?));
-        let index = self.table.index_of(M::function(&arguments));
+        let index = self.origin.table.index_of(M::function(&arguments));
         let (index, (body, handles)) = match index.and_then(encode) {
             Ok(encoded) => encoded,
             Err(error) => return Err((error, arguments)),
         };
         let gate = (!handles.is_empty()).then(|| {
             let route = self.clone();
-            Gate::new(handles, move || _ = route.pump())
+            Gate::new(handles, Life { system: self.system, epoch }, move || _ = route.pump())
         });
         // An owner needs no heap for a small call of a method.
         if self.has_fixed_heap && (locked.errand.is_some() || matches!(body, Body::Large(_))) {
@@ -196,7 +211,7 @@ impl Route {
             // Or the handles would keep their objects alive until someone next looked.
             locked.is_urgent |= gate.is_some();
         }
-        Ok(Held { gate, decoder: Decoder::of::<M>(), ..held(index, body) })
+        Ok(Held { gate, decoder: Decoder::of::<M>(), ..held(epoch, index, body) })
     }
 
     fn pack_slices(&self, slices: &[Loan<'_>]) -> Result<Box<Extra>, CallError> {
@@ -204,7 +219,7 @@ impl Route {
         for &slice in slices {
             put_slice(&mut extra, slice, |extra, bytes| match &self.reach {
                 None => Some(extra.loans.len() as u32 + 1),
-                Some(reach) => reach(bytes),
+                Some(reach) => reach.lock()(bytes),
             })?;
         }
         Ok(extra)
@@ -213,7 +228,7 @@ impl Route {
     fn submit(&self, aim: Aim<'_>, mut call: Held, locked: Locked) -> u32 {
         let (address, is_ordered) = match aim {
             Aim::Plane => (Address::default(), true),
-            Aim::Address(address) => (address, true),
+            Aim::Address(address, _) => (address, true),
             Aim::Object { proxy, is_ordered } => match proxy.address.get() {
                 Some(&Ok(address)) => (address, is_ordered),
                 _ => {
@@ -228,7 +243,7 @@ impl Route {
 }
 
 #[inline(always)]
-fn held(code: u32, body: Body) -> Held {
+fn held(epoch: Epoch, code: u32, body: Body) -> Held {
     let message = Message { head: Head { code, ..Head::default() }, body };
-    Held { message, decoder: Decoder::NONE, target: None, gate: None }
+    Held { message, decoder: Decoder::NONE, epoch, target: None, gate: None }
 }

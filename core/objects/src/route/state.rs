@@ -9,20 +9,22 @@
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
+use alloc::string::ToString;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::task::Waker;
 
 use smallvec::SmallVec;
 
-use super::claim::Decoder;
+use super::Receipt;
+use super::claim::{Decoder, fault_from};
 use super::container::{Container, Containers, Locked};
 use super::gate::Gate;
 use crate::directory::WeakDirectory;
 use crate::handle::Proxy;
 use crate::link::{Lane, Stream};
 use crate::message::{Body, Extra, Head, Message};
-use crate::{CallError, desk};
+use crate::{CallError, Epoch, PlaneStatus, desk};
 
 /// How many calls may be held for each that may be in flight.
 const HELD_PER_CREDIT: usize = 256;
@@ -49,6 +51,8 @@ impl Default for Wire {
 pub struct Held {
     pub message: Message,
     pub decoder: Decoder,
+    /// The life of the owner's that it is for.
+    pub epoch: Epoch,
     /// The handle that it is a call on, if that was null when it was made.
     pub target: Option<Arc<Proxy>>,
     /// The handles among its arguments.
@@ -73,7 +77,13 @@ pub enum Later {
 #[derive(Default)]
 pub struct State {
     pub directory: WeakDirectory,
+    pub plane: u16,
     pub wire: Wire,
+    /// The owner's, and what calls on the objects of its earlier lives fail with.
+    pub epoch: Epoch,
+    pub last_loss: Option<Box<CallError>>,
+    /// Whether the universe has closed it.
+    pub is_over: bool,
     pub containers: Containers,
     pub later: SmallVec<[Later; 2]>,
     /// Whether a call can go at once, and a turn of the lock can end with nothing more to do. The
@@ -108,7 +118,8 @@ impl State {
             self.bytes += locked.bytes as usize;
         }
         self.urgent += u32::from(locked.is_urgent);
-        let is_free = call.target.is_none() && call.gate.is_none();
+        let is_stale = call.epoch != self.epoch;
+        let is_free = call.target.is_none() && call.gate.is_none() && !is_stale;
         let may_pass = self.queue.is_empty() || !is_ordered;
         locked.is_sent = is_free && may_pass && self.can_send();
         let is_sent = locked.is_sent;
@@ -116,6 +127,14 @@ impl State {
         call.message.head.container = index;
         if is_sent {
             self.send(call.message);
+        } else if is_stale {
+            let error = if let Wire::Closed(error) = &self.wire {
+                Some(error)
+            } else {
+                self.last_loss.as_deref()
+            };
+            let error = error.cloned().unwrap_or(CallError::Stale);
+            self.refuse(call, error);
         } else {
             self.queue.push_back(call);
             self.pump();
@@ -161,7 +180,9 @@ impl State {
         let (before, mut has_moved) = (self.in_flight, false);
         while let Some(reply) = self.receive() {
             has_moved = true;
-            self.accept(reply);
+            if !self.accept(reply) {
+                break;
+            }
         }
         has_moved |= self.in_flight != before;
         if let Wire::Far(stream) = &mut self.wire {
@@ -198,17 +219,33 @@ impl State {
         }
     }
 
+    /// Returns `false` if it answers no call.
     #[inline(never)]
-    fn accept(&mut self, mut reply: Message) {
+    fn accept(&mut self, mut reply: Message) -> bool {
         let head = reply.head;
         self.is_calm = false;
-        // What a far owner writes is input: a reply to no call is ignored.
-        if !self.containers.locked(head.container).is_some_and(|locked| locked.is_sent) {
-            return;
-        }
+        // What a far owner writes is input.
+        let Some(locked) = self.containers.locked(head.container).filter(|locked| locked.is_sent)
+        else {
+            if let Wire::Far(stream) = &self.wire {
+                stream.lane.complain();
+            }
+            return false;
+        };
+        let is_creation = locked.errand.as_ref().is_some_and(|errand| errand.creation.is_some());
         // It is this end that had no room.
         if let Body::Failed(fault) = &mut reply.body {
             fault.error.note_run();
+        }
+        if head.has(Head::KEPT) && !is_creation {
+            let receipt = Receipt::new(self, head.object.index);
+            match fault_from(&mut reply) {
+                Some(mut fault) => {
+                    fault.kept = Some(receipt);
+                    reply = Message::failure(fault);
+                }
+                None => self.later.push(Later::Drop(Box::new(receipt.signed()))),
+            }
         }
         if head.has(Head::LATE) {
             self.deferred = self.deferred.saturating_sub(1);
@@ -221,6 +258,7 @@ impl State {
         } else {
             self.fill(head.container, reply);
         }
+        true
     }
 
     /// Unlocks a container.
@@ -279,12 +317,15 @@ impl State {
                         self.later.push(Later::Drop(Box::new((call.target, call.gate))));
                     }
                 }
-                Err(error) => {
-                    self.fill(index, Message::failure(error));
-                    self.later.push(Later::Drop(Box::new(call)));
-                }
+                Err(error) => self.refuse(call, error),
             }
         }
+    }
+
+    #[cold]
+    fn refuse(&mut self, call: Held, error: CallError) {
+        self.fill(call.message.head.container, Message::failure(error));
+        self.later.push(Later::Drop(Box::new(call)));
     }
 
     /// Has the reply to a call dealt with as soon as it comes.
@@ -360,6 +401,20 @@ impl State {
         all.any(|index| self.containers.locked(index).is_some_and(|locked| locked.is_overdue))
     }
 
+    /// Whether something waits for a call that it was waiting for when this was last asked.
+    pub fn has_lingering_call(&mut self) -> bool {
+        let mut has_one = false;
+        for index in self.containers.indices() {
+            let is_awaited = |locked: &&mut Locked| {
+                (locked.waker.is_some() || !self.crowd.is_empty()) && !locked.is_overdue
+            };
+            if let Some(locked) = self.containers.locked(index).filter(is_awaited) {
+                has_one |= core::mem::replace(&mut locked.has_lingered, true);
+            }
+        }
+        has_one
+    }
+
     /// Gives up on every call that something waits for.
     pub fn mark_awaited_overdue(&mut self) {
         for index in self.containers.indices() {
@@ -371,10 +426,11 @@ impl State {
     }
 
     /// Fails every call, now and from now on. `error` is told whether the owner may have had it.
-    pub fn close(&mut self, error: impl Fn(bool) -> CallError) {
+    /// Returns whether it was open.
+    pub fn close(&mut self, error: impl Fn(bool) -> CallError) -> bool {
         self.pump();
         if matches!(self.wire, Wire::Closed(_)) {
-            return;
+            return false;
         }
         let wire = core::mem::replace(&mut self.wire, Wire::Closed(error(false)));
         self.later.push(Later::Drop(Box::new(wire)));
@@ -385,6 +441,35 @@ impl State {
         }
         (self.in_flight, self.deferred) = (0, 0);
         self.pump();
+        true
+    }
+
+    /// Follows `close`.
+    pub fn reopen(&mut self, epoch: Epoch, stream: Stream<dyn Lane>) {
+        if let Wire::Closed(loss) = core::mem::replace(&mut self.wire, Wire::Far(stream)) {
+            self.last_loss = Some(Box::new(loss));
+        }
+        self.epoch = epoch;
+        self.stop_listening();
+    }
+
+    pub fn status(&mut self) -> PlaneStatus {
+        let awaited = self.containers.indices().filter(|&index| {
+            matches!(self.containers.get(index), Container::Locked(Locked { waker: Some(_), .. }))
+        });
+        PlaneStatus {
+            waiters: (awaited.count() + self.crowd.len()) as u64,
+            restarts: self.epoch.restarts(),
+            lost: match &self.wire {
+                Wire::Closed(CallError::Lost { cause, .. }) => Some(cause.clone()),
+                Wire::Closed(error) => Some(error.to_string()),
+                Wire::Near(..) | Wire::Far(_) => None,
+            },
+            calls_in_flight: (self.in_flight as usize + self.deferred) as u64,
+            calls_held: self.queue.len() as u64,
+            bytes: self.bytes as u64,
+            ..PlaneStatus::default()
+        }
     }
 
     /// Room that an earlier call has finished with.

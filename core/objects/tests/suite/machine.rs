@@ -1,20 +1,22 @@
 //! A host and two guests behind one window, each with a cache of its own. One thread steps them in
 //! a random order. A plane that has gone to sleep takes no step until its doorbell rings.
 
+use std::cell::Cell;
 use std::pin::Pin;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering, Ordering::Relaxed};
 use std::task::{Context, Poll, Wake, Waker};
 
+use codelet_core::context::Site;
 use codelet_core::mailbox::{Bells, Doorbell};
 use codelet_core::memory::{LINE, Memory};
 use codelet_core::package::Endpoint;
 use codelet_core::sleep::Activity;
 use codelet_core::window::Layout;
-use codelet_objects::link::{Channel, Charter, Mapped, Switchboard};
+use codelet_objects::link::{Channel, Charter, Guest, Mapped, Switchboard};
 use codelet_objects::{
-    Block, CallError, Directory, Owner, Pending, Plane, Roster, Setup, SystemEntry,
+    Block, CallError, Directory, Epoch, Owner, Pending, Plane, Roster, Setup, SystemEntry,
 };
 use fastrand::Rng;
 
@@ -24,8 +26,12 @@ use crate::ledger::{IMAGE, site};
 /// The words for the one shared buffer.
 pub const POOL: usize = 8 * LINE;
 
-/// A processor's view of the window, which a `Switchboard` can keep.
-struct View(NonNull<Cached>);
+/// Each guest's first epoch, so near the wrap that a few restarts pass it.
+const FIRST_EPOCH: Epoch = Epoch::after(u32::MAX / 2 - 2);
+
+/// A processor's view of the window, which a `Switchboard` can keep, and how many more stores it
+/// makes before it dies.
+struct View(NonNull<Cached>, Cell<u32>);
 
 // SAFETY: a machine stays on one thread.
 unsafe impl Send for View {}
@@ -49,11 +55,16 @@ impl Memory for View {
     }
 
     fn store(&self, at: usize, value: u32, order: Ordering) {
-        self.cache().store(at, value, order);
+        if let Some(left) = self.1.get().checked_sub(1) {
+            self.1.set(left);
+            self.cache().store(at, value, order);
+        }
     }
 
     fn clean(&self, at: usize, words: usize) {
-        self.cache().clean(at, words);
+        if self.1.get() > 0 {
+            self.cache().clean(at, words);
+        }
     }
 
     fn invalidate(&self, at: usize, words: usize) {
@@ -94,7 +105,8 @@ struct System {
     board: Arc<Switchboard<Arc<View>, Arc<Awake>>>,
     directory: Directory,
     owner: Owner,
-    losses: u32,
+    /// `None` for the host.
+    guest: Option<Guest<Arc<View>, Arc<Awake>>>,
 }
 
 pub struct Machine<'a> {
@@ -115,36 +127,47 @@ pub fn on_many_universes(test: impl Fn(&mut Machine<'_>)) {
     };
     let functions = IMAGE.functions.iter().map(|function| function.fingerprint).collect();
     let roster = Roster { systems: ["host", "a", "b"].map(system).into(), slots: 4, functions };
-    let charter = Charter { roster, inside: 1..3, has_barrier: false };
+    let charter = Charter { roster, inside: 1..3, machine: 0..3, has_barrier: false };
     let call_words = charter.words().next_multiple_of(LINE) as u32;
     let layout = Layout { units: 2, polls: 0, call_words, local: 0 };
     on_many_machines(layout.jobs() + POOL, |rng, caches: &[_; 3]| {
         charter.format(&caches[0], layout);
+        (1..3).for_each(|guest| {
+            charter.set_standing(&caches[0], layout, guest, (FIRST_EPOCH, false))
+        });
         layout.format(&caches[0]);
         assert!(caches[0].is_clean());
         let awake = Arc::new(Awake([true; 4].map(AtomicBool::new)));
-        let systems = [0, 1, 2].map(|index| System::join(index, &caches[index as usize], &awake));
+        let systems =
+            [0, 1, 2].map(|index| System::join(index, &caches[index as usize], &awake, u32::MAX));
         let knocks = systems[0].board.outward_channels().map(|channel| (channel, 0)).collect();
-        test(&mut Machine { rng, caches, layout, systems, awake, knocks });
+        let machine = &mut Machine { rng, caches, layout, systems, awake, knocks };
+        // Until the lanes have opened, a program thread would wait for them.
+        while machine.step_any() {}
+        test(machine);
     });
 }
 
 impl System {
-    fn join(system: u16, cache: &Cached, awake: &Arc<Awake>) -> Self {
+    fn join(system: u16, cache: &Cached, awake: &Arc<Awake>, stores: u32) -> Self {
         let layout = Layout::read(cache).unwrap();
-        let (charter, view) = (Charter::read(cache, layout).unwrap(), Arc::new(View(cache.into())));
+        let (charter, view) =
+            (Charter::read(cache, layout).unwrap(), Arc::new(View(cache.into(), stores.into())));
         let board = Switchboard::new(charter, Bells::new(view.clone(), layout, awake.clone()));
-        let (directory, mut inboxes) = Directory::new(Setup {
+        if let Some(unit) = usize::from(system).checked_sub(1) {
+            let guest = Guest::join(board.clone(), unit, &IMAGE);
+            let (directory, owner) =
+                (guest.directory().clone(), guest.owner(Site { unit, ..site() }));
+            return Self { board, directory, owner, guest: Some(guest) };
+        }
+        let setup = Setup {
             roster: board.charter.roster.clone(),
             system,
             image: &IMAGE,
-            lane: &mut |caller, owner| board.lane(caller, owner, caller == system),
-            bell: &mut |plane| {
-                let (board, awake) = (board.clone(), awake.clone());
-                Box::new(move || match plane {
-                    0 => awake.0[HOST_PLANE].store(true, Relaxed),
-                    _ => board.wake(plane),
-                })
+            lane: &mut |caller, owner| board.lane_in(FIRST_EPOCH, caller, owner, caller == 0),
+            bell: &mut |_| {
+                let awake = awake.clone();
+                Box::new(move || awake.0[HOST_PLANE].store(true, Relaxed))
             },
             allocator: Box::new(move |_, size| {
                 assert!(size <= 4 * POOL);
@@ -154,17 +177,15 @@ impl System {
                     Block::new(NonNull::slice_from_raw_parts(start, size), Box::new(()))
                 }))
             }),
-        });
-        Self { board, directory, owner: Owner::new(inboxes.remove(0), site()), losses: 0 }
+        };
+        let (directory, mut inboxes) =
+            Directory::in_epochs(setup, &|system| board.standing(system).0);
+        Self { board, directory, owner: Owner::new(inboxes.remove(0), site()), guest: None }
     }
 
     /// Does what a plane's loop does once, and returns whether it did anything.
     fn poll(&mut self) -> bool {
-        let losses = self.board.losses();
-        if std::mem::replace(&mut self.losses, losses) != losses {
-            let lost = (1..3).filter(|&system| self.board.is_lost(system));
-            lost.for_each(|system| self.directory.lose(system, "it has ended"));
-        }
+        self.guest.iter().for_each(|guest| _ = guest.catch_up());
         self.owner.poll() | self.directory.pump_awaited()
     }
 
@@ -190,7 +211,55 @@ impl Machine<'_> {
 
     /// Has the host tell the guests that one has ended.
     pub fn announce_loss(&self, system: u16) {
-        self.systems[0].board.announce_loss(system);
+        self.systems[0].board.announce(system, self.systems[0].directory.epoch_of(system), true);
+    }
+
+    /// Whether a guest has made its last store.
+    pub fn has_died(&self, system: usize) -> bool {
+        self.systems[system].board.bells.memory.1.get() == 0
+    }
+
+    /// Ends a guest, and starts another over what it has left, which dies after so many stores.
+    pub fn restart(&mut self, system: usize, stores: u32) {
+        self.systems[system].board.bells.memory.1.set(0);
+        // What it had not written back is lost.
+        self.caches[system].invalidate(0, self.caches[system].words());
+        let System { board, directory, .. } = &self.systems[0];
+        let (index, epoch) = (system as u16, directory.epoch_of(system as u16).next());
+        board.announce(index, epoch, false);
+        directory.rejoin(index, epoch, "it was killed", &mut |caller, owner| {
+            board.lane_in(epoch, caller, owner, caller == 0)
+        });
+        self.systems[system] = System::join(index, &self.caches[system], &self.awake, stores);
+        self.awake.0[system].store(true, Relaxed);
+    }
+
+    /// Whether the host would find nothing wrong with the window.
+    pub fn is_intact(&self) -> bool {
+        self.systems[0].board.is_intact()
+    }
+
+    /// Where the channels lie.
+    pub fn channel_words(&self) -> std::ops::Range<usize> {
+        let charter = &self.systems[0].board.charter;
+        self.layout.calls() + 2 * LINE..self.layout.calls() + charter.words()
+    }
+
+    pub fn objects(&self, system: usize) -> usize {
+        self.systems[system].owner.objects()
+    }
+
+    /// Has one actor that is awake take a step, and returns whether there was one.
+    pub fn step_any(&mut self) -> bool {
+        let is_alive = |actor: usize| !self.has_died(actor % HOST_PLANE);
+        let awake = (0..4).filter(|&actor| self.awake.0[actor].load(Relaxed) && is_alive(actor));
+        let awake = Vec::from_iter(awake);
+        let Some(actor) = self.rng.choice(awake) else { return false };
+        self.awake.0[actor].store(false, Relaxed);
+        if self.step(actor) {
+            self.awake.0[actor].store(true, Relaxed);
+        }
+        true
     }
 
     /// Steps the machine until the result's waker is woken.
@@ -205,12 +274,7 @@ impl Machine<'_> {
                 return result;
             }
             while !flag.0.swap(false, Relaxed) {
-                let awake = (0..4).filter(|&actor| self.awake.0[actor].load(Relaxed));
-                let actor = self.rng.choice(Vec::from_iter(awake)).expect("all are asleep");
-                self.awake.0[actor].store(false, Relaxed);
-                if self.step(actor) {
-                    self.awake.0[actor].store(true, Relaxed);
-                }
+                assert!(self.step_any(), "all are asleep");
             }
         }
     }

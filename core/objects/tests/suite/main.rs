@@ -9,6 +9,8 @@ extern crate self as codelet;
 mod cached;
 #[cfg(not(loom))]
 mod far;
+#[cfg(not(loom))]
+mod kills;
 #[allow(unsafe_code)]
 mod lanes;
 #[path = "../../../tests/suite/latch.rs"]

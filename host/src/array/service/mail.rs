@@ -1,12 +1,10 @@
 //! Reading what the units say, and ending the jobs that they answer.
 
-use super::{Job, Loss, Service};
+use super::{Blame, Job, Loss, Service};
+use crate::array::link::MAX_MESSAGE;
 use crate::clock::{self};
 use crate::graph::MAX_STEPS;
-use codelet_core::package::{Body, Package};
-
-/// The most that is kept of a unit's message.
-const MAX_MESSAGE: usize = 16 << 10;
+use codelet_core::package::{Body, Invocation, Package};
 
 /// The packages that are read in one step for each unit, so that a talkative one starves no other.
 const MAIL_PER_UNIT: usize = 16;
@@ -24,14 +22,14 @@ impl Service<'_> {
             let Some((link, _)) = &mut self.link else { break };
             match link.port.receive()? {
                 Some(package) => self.receive(package)?,
-                None if link.has_ended() => return Err(link.machine.epitaph().into()),
+                None if link.has_ended() => return Err(Loss::of_ended(link)),
                 None => break,
             }
         }
         Ok(())
     }
 
-    fn receive(&mut self, package: Package) -> Result<(), Loss> {
+    pub(super) fn receive(&mut self, package: Package) -> Result<(), Loss> {
         let stray = || format!("a unit sent a stray package: {package:?}");
         let (source, slot) =
             (package.source.as_unit().ok_or_else(stray)?, usize::from(package.reply.slot));
@@ -47,7 +45,17 @@ impl Service<'_> {
             (Body::Steps(bytes), Some(_)) if steps.len() < MAX_STEPS => steps.extend(bytes),
             (Body::Steps(_), Some(_)) => {
                 let cause = format!("its result and subgraph take more than {MAX_STEPS} bytes");
-                return Err(Loss { culprit: Some(slot), cause });
+                return Err(Loss { unit: Some(source), blame: Blame::Job(slot), cause });
+            }
+            (&Body::Pass { unit, function, values }, Some(job)) if job.holder == source => {
+                let is_there = (unit as usize) < self.blueprint.layout.units;
+                job.holder = is_there.then_some(unit as usize).ok_or_else(stray)?;
+                self.post(slot, |call| Invocation {
+                    function,
+                    values,
+                    is_delegated: true,
+                    ..call
+                })?;
             }
             (Body::Log(bytes), _) => {
                 let (link, _) = self.link.as_mut().expect("the package came through it");
@@ -59,12 +67,13 @@ impl Service<'_> {
             (Body::Halted, job) => {
                 let cause = String::from_utf8_lossy(message).into_owned();
                 let Some(job) = job else {
-                    return Err(format!("{} {cause}", self.seat.meter(source).name).into());
+                    let cause = format!("{} {cause}", self.seat.meter(source).name);
+                    return Err(Loss { unit: Some(source), blame: Blame::Call, cause });
                 };
                 job.ticket.iter().for_each(|ticket| self.seat.fail(ticket, source, cause.clone()));
-                return Err(Loss { culprit: Some(slot), cause });
+                return Err(Loss { unit: Some(source), blame: Blame::Job(slot), cause });
             }
-            (Body::Call(_) | Body::Done | Body::Failed | Body::Steps(_), _) => {
+            (Body::Call(_) | Body::Pass { .. } | Body::Done | Body::Failed | Body::Steps(_), _) => {
                 return Err(stray().into());
             }
         }

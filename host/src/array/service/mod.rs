@@ -11,6 +11,8 @@ mod loss;
 mod mail;
 mod outward;
 mod policy;
+mod restart;
+mod watch;
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -28,11 +30,13 @@ use crate::array::shelf::Shelf;
 use crate::array::{Blueprint, Exchange};
 use crate::clock::{self, Nanos};
 use crate::data::{Depot, Transfer};
-use crate::runtime::{Bell, Events, Proxy, Runtime, Seat, Ticket, or_abort};
+use crate::runtime::{Appetite, Bell, Events, Proxy, Runtime, Seat, Ticket, or_abort};
 use crate::{Communication, Error};
-use loss::Loss;
+use loss::{Blame, Loss};
 use mail::Notes;
 use policy::Policy;
+use restart::Restarts;
+use watch::Watch;
 
 #[derive(Default)]
 struct Job {
@@ -42,6 +46,8 @@ struct Job {
     spawns: bool,
     cargo: Option<Cargo>,
     sent: Option<Nanos>,
+    /// The unit that it was last sent to.
+    holder: usize,
     /// Whether it has been found too far on to recall.
     is_kept: bool,
     generation: u32,
@@ -56,11 +62,12 @@ pub struct Service<'a> {
     bell: Arc<Bell>,
     blueprint: &'a Blueprint,
     exchange: &'a OnceLock<Exchange>,
-    /// `None` after a crash, until a task needs the array again.
+    /// `None` while the array cannot be started again.
     link: Option<(Link<'a>, Shelf)>,
-    /// Each channel that leads out of the window, and its knocks so far. Objects do not outlive a
-    /// crash, and nor do these.
-    knocks: Option<Vec<(Channel, u32)>>,
+    /// Each channel that leads out of the window, and its knocks so far.
+    knocks: Vec<(Channel, u32)>,
+    watch: Watch,
+    restarts: Restarts,
     /// Each slot's.
     jobs: Vec<Option<Job>>,
     generation: u32,
@@ -85,6 +92,7 @@ impl<'a> Service<'a> {
             let (units, is_proxied) =
                 (blueprint.layout.units, seat.runtime.communication == Some(Communication::Proxy));
             let (link, knocks, generation, unsent, transfers, policy) = Default::default();
+            let (watch, restarts) = Default::default();
             let (jobs, notes) =
                 ((0..units * DEPTH).map(|_| None).collect(), vec![Notes::default(); units]);
             let proxy = is_proxied.then(Default::default);
@@ -95,6 +103,8 @@ impl<'a> Service<'a> {
                 exchange,
                 link,
                 knocks,
+                watch,
+                restarts,
                 jobs,
                 generation,
                 unsent,
@@ -103,9 +113,7 @@ impl<'a> Service<'a> {
                 notes,
                 policy,
             };
-            let board = service.start().map(|link| link.switchboard.clone());
-            let knocks = board.iter().flat_map(|board| board.outward_channels());
-            service.knocks = Some(knocks.map(|channel| (channel, 0)).collect());
+            let board = Link::start(blueprint).map(|link| service.install(link));
             // If no one listens, the universe is closing.
             let _ = started.send(board);
             while !service.seat.runtime.is_closing() {
@@ -118,14 +126,17 @@ impl<'a> Service<'a> {
         });
     }
 
-    fn start(&mut self) -> Result<&Link<'a>, Error> {
-        let (link, runtime) = (Link::start(self.blueprint)?, &self.seat.runtime);
+    /// Takes on units that have been greeted.
+    fn install(&mut self, link: Link<'a>) -> Arc<Switchboard> {
+        let runtime = &self.seat.runtime;
         runtime.introduce(self.seat.array(), link.functions.iter().map(Option::is_some).collect());
         let start = 4 * self.blueprint.layout.jobs();
         let bytes = start..start + self.blueprint.array.kind.buffer_bytes;
         let depot =
             Depot::new(link.port.memory.clone(), bytes, self.seat.place(), runtime.traffic.clone());
-        Ok(&self.link.insert((link, Shelf::new(depot))).0)
+        self.knocks = link.switchboard.outward_channels().map(|channel| (channel, 0)).collect();
+        self.watch = Watch::new(self.notes.len());
+        self.link.insert((link, Shelf::new(depot))).0.switchboard.clone()
     }
 
     fn step(&mut self) -> Result<(), Loss> {
@@ -135,13 +146,16 @@ impl<'a> Service<'a> {
         self.turn(None);
         let has_moved = self.advance()?;
         let now = clock::now();
+        let next_look = self.keep_watch(now)?;
         let (appetite, alarm) = self.review(now);
+        let appetite = if self.link.is_some() { appetite } else { Appetite::Own };
+        let alarm = Some(alarm.map_or(next_look, |alarm| alarm.min(next_look)));
         if !has_moved {
             let runtime = self.seat.runtime.clone();
             let tidings = Tidings {
                 runtime: &runtime,
                 link: self.link.as_ref().map(|(link, _)| link),
-                knocks: self.knocks.as_deref().unwrap_or_default(),
+                knocks: &self.knocks,
                 bell: &self.bell,
                 is_worth_spinning: self.jobs.iter().any(Option::is_some)
                     && (!runtime.is_crowded()
@@ -176,7 +190,7 @@ impl<'a> Service<'a> {
 
     fn answer_knocks(&mut self) {
         let Some((link, _)) = &self.link else { return };
-        for (channel, seen) in self.knocks.iter_mut().flatten() {
+        for (channel, seen) in &mut self.knocks {
             let knocks = link.switchboard.knocks(*channel);
             if std::mem::replace(seen, knocks) != knocks {
                 // Only a call from the host can have started this, so there is one.

@@ -41,9 +41,12 @@ impl Service<'_> {
             self.seat.refuse(ticket);
             return None;
         }
-        if let Err(error) = self.restart() {
-            self.seat.runtime.fail(ticket.run(), error);
-            return Some(ticket);
+        if self.link.is_none() {
+            ticket = self.seat.pass_elsewhere(ticket).err()?;
+            if let Err(error) = self.restart() {
+                self.seat.runtime.fail(ticket.run(), error);
+                return Some(ticket);
+            }
         }
         if self.notes.len() > 1
             && let Some(unit) = cargo::unit_with_data(&ticket, self.seat.place())
@@ -159,18 +162,29 @@ impl Service<'_> {
             (self.jobs_of(unit).all(|job| job.sent.is_none()), self.is_work_wanted());
         let (link, _) = self.link.as_ref().expect("jobs end with their link");
         let job = self.jobs[slot].as_mut().expect("it has a job");
-        (job.sent, job.is_alone) = (Some(clock::now()), is_alone);
+        (job.sent, job.holder, job.is_alone) = (Some(clock::now()), unit, is_alone);
         let cargo = job.cargo.as_ref().expect("it has arrived");
         if job.spawns && is_work_wanted {
             cargo.job().ask_to_share(&*link.port.memory);
         }
         let function = link.functions[job.function].ok_or("the image has changed")?;
+        self.post(slot, |call| Invocation { function, ..call })
+    }
+
+    /// Sends a job's call to the unit that is to hold it.
+    pub(super) fn post(
+        &self,
+        slot: usize,
+        complete: impl FnOnce(Invocation) -> Invocation,
+    ) -> Result<(), Loss> {
+        let ((link, _), job) =
+            (self.link.as_ref().expect("jobs end with their link"), self.job(slot));
         let package = Package {
             source: Endpoint::HOST,
-            destination: Endpoint::unit(unit),
+            destination: Endpoint::unit(job.holder),
             generation: job.generation,
             reply: Reply { to: Endpoint::HOST, slot: slot as u16 },
-            body: Body::Call(Invocation { function, ..cargo.call }),
+            body: Body::Call(complete(job.cargo.as_ref().expect("it has arrived").call)),
         };
         match link.port.send(&package) {
             true => Ok(()),

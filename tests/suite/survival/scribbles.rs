@@ -1,0 +1,55 @@
+//! Junk in a window. The test writes it, which the host cannot tell from a unit's doing so.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::thread;
+
+use codelet_tests::objects::Counter;
+use codelet_tests::stalls::stall;
+use fastrand::Rng;
+
+use super::{KINDS, loss, process_of, window_of};
+use crate::support::{Barrier, assert_usable, failure, start_prebuilt};
+
+#[test]
+fn junk_in_a_window_fails_what_was_under_way_and_the_array_starts_afresh() {
+    thread::scope(|scope| {
+        for kind in KINDS {
+            (0..3).for_each(|seed| _ = scope.spawn(move || scribble(kind, seed)));
+        }
+    });
+}
+
+fn scribble(kind: &str, seed: u64) {
+    /// Past the mailboxes and the channels of one unit.
+    const WORDS: usize = 64 << 10;
+    let universe = start_prebuilt(&format!("{kind}:1"));
+    let plane = universe.planes().last().unwrap();
+    let (counter, barrier) = (Counter::new_on(&plane, 0), Barrier::on(&plane));
+    let start = std::ptr::with_exposed_provenance::<AtomicU32>(window_of(&plane).0.start);
+    // SAFETY: the barrier's buffer keeps the mapping, and everything else takes it for atomics too.
+    let window = unsafe { std::slice::from_raw_parts(start, WORDS) };
+    let mut graph = universe.graph();
+    let runs = graph.buffer(vec![0; 2]);
+    graph.add(stall::task(barrier.latch, u32::MAX, runs));
+    thread::scope(|scope| {
+        let call = scope.spawn(|| {
+            barrier.await_arrival();
+            let (call, mut rng) = (counter.add(1), Rng::with_seed(seed));
+            // It is in its task, and would do nothing about it anyway.
+            process_of(&plane).freeze();
+            // Junk; small numbers, which pass for counts and flags; and junk that spares the head.
+            for word in &window[if seed == 2 { 128 } else { 0 }..] {
+                word.store(if seed == 1 { rng.u32(..4) } else { rng.u32(..) }, Relaxed);
+            }
+            call.wait()
+        });
+        let (_, _, cause) = failure(graph.run());
+        assert!(cause.ends_with(": outcome unknown") && !cause.contains("froze"), "{cause}");
+        let outcome = call.join().unwrap();
+        // Small numbers can make up a whole reply.
+        assert!(seed == 1 || loss(outcome).1);
+    });
+    assert_eq!(graph.get(runs), [0; 2]);
+    assert_eq!(Counter::new_on(&plane, 5).get().wait(), Ok(5));
+    assert_usable(&universe);
+}
