@@ -48,7 +48,10 @@ impl Document {
     /// Says that `cause` is wrong with the text at `span`.
     pub fn blame(&self, span: Range<usize>, cause: impl Display) -> String {
         let (before, after) = self.0.split_at(self.0.floor_char_boundary(span.start));
-        let (number, cause) = (1 + before.matches('\n').count(), cause.to_string());
+        let (number, mut cause) = (1 + before.matches('\n').count(), cause.to_string());
+        if self.0.lines().nth(number - 1).is_some_and(|line| line.contains('\u{a0}')) {
+            cause += " (the line has a no-break space)";
+        }
         let line = before.rsplit('\n').next().unwrap_or_default();
         let key = match line.trim_end().strip_suffix('=') {
             // It may be in an inline table.

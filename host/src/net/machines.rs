@@ -134,7 +134,9 @@ fn value<T>(
 
 fn parse_name(name: &str, taken: &mut HashSet<String>) -> Result<String, String> {
     if !is_word(name) || name.len() > LONGEST_NAME {
-        return Err(format!("a name is 1 to {LONGEST_NAME} letters, digits, `-`, `_` or `.`"));
+        return Err(format!(
+            "a name is 1 to {LONGEST_NAME} ASCII letters, digits, `-`, `_` or `.`"
+        ));
     }
     match taken.insert(name.into()) {
         true => Ok(name.into()),

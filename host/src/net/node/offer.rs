@@ -71,7 +71,9 @@ impl Offer {
         let wanted = parse_request(request.unwrap_or(&all)).map_err(Shortage::Always)?;
         if self.fit(&wanted, |pool| pool.units).is_none() {
             let request = request.unwrap_or_default();
-            return Err(Shortage::Always(format!("it offers {all}, which is not {request}")));
+            return Err(Shortage::Always(format!(
+                "it offers only {all}, and was asked for {request}"
+            )));
         }
         let grant = self.fit(&wanted, |pool| pool.free).ok_or_else(|| {
             let held = self.describe(|pool| pool.units - pool.free);

@@ -93,7 +93,7 @@ fn an_error_in_a_machine_file_names_its_line_and_key() {
         ("\"500ms\"", "5", "line 4: `silence-timeout`: invalid type: integer `5`"),
         ("silence-", "silence_", "line 4: unknown field `silence_timeout`, expected one of"),
         ("address = \"alpha.test\"", "", "line 6: missing field `address`"),
-        ("\"alpha\"", "\"a/0\"", "line 7: `name`: a name is 1 to 63 letters"),
+        ("\"alpha\"", "\"a/0\"", "line 7: `name`: a name is 1 to 63 ASCII letters"),
         ("\"beta\"", "\"alpha\"", "line 11: `name`: another node is named \"alpha\""),
         ("address = \"[", "adress = \"[", "line 12: unknown field `adress`"),
         (":4\"", ":0\"", "line 13: `on`: expected KIND:COUNT"),
@@ -104,6 +104,7 @@ fn an_error_in_a_machine_file_names_its_line_and_key() {
         let error = read(LAB.replacen(good, bad, 1)).unwrap_err();
         assert!(error.starts_with(expected), "{bad}: {error}");
     }
+    assert!(read(LAB.replace("key =", "key\u{a0}=")).unwrap_err().ends_with("a no-break space)"));
     let head = "format = 1\nkey = \"k\"\n";
     assert_eq!(read(head).unwrap_err(), "it has no `[[node]]`");
     let single = read(format!("{head}[node]\nname = \"a\"\naddress = \"a\"")).unwrap_err();

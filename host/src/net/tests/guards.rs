@@ -168,7 +168,10 @@ fn a_host_gets_no_more_than_is_offered_and_names_no_file() {
     let lab = Lab::offering("threads:2,qemu-riscv64:4=listed.elf");
     let refusal = |on| lab.cause(&lab.launch(Some(on)).unwrap_err());
     for on in ["threads:3", "threads:2,threads:1", "process:1", "qemu-riscv64:5", "/a/b.toml:1"] {
-        assert_eq!(refusal(on), format!("it offers threads:2,qemu-riscv64:4, which is not {on}"));
+        assert_eq!(
+            refusal(on),
+            format!("it offers only threads:2,qemu-riscv64:4, and was asked for {on}")
+        );
     }
     let images = "only a node's operator chooses its images, with `--offer`";
     assert_eq!(refusal("qemu-riscv64:1=other.elf"), images);

@@ -170,3 +170,10 @@ fn an_image_that_does_not_join_fails_the_launch_and_frees_its_units() {
     assert_eq!(lab.node.runtimes(), 0);
     lab.launch(None).unwrap();
 }
+
+#[test]
+fn a_board_goes_to_one_runtime_and_the_smallest_that_will_do() {
+    let lab = Lab::offering("qemu-riscv64:4=large.elf,qemu-riscv64:2=small.elf");
+    let granted = [(); 2].map(|()| lab.launch(Some("qemu-riscv64:1")).unwrap().placement);
+    assert_eq!(granted, ["qemu-riscv64:1=small.elf", "qemu-riscv64:1=large.elf"]);
+}
