@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use codelet_bench_calls::timing::Load::{self, Bulk, Latency, Rate};
 
-use crate::contenders::ours_calls::Owner::{self, Board, Process, Thread};
+use crate::contenders::ours_calls::Owner::{self, Board, Node, Process, Thread};
 use crate::contenders::{Contender, Role};
 use crate::heat::{self, Contest};
 use crate::report::{DECLINED, Estimate, Findings, Outcome};
@@ -36,6 +36,7 @@ const WAVEFRONT: Spec = Spec::Wavefront { side: 1000 };
 
 const CHANNELS: &[&str] = &["crossbeam", "kanal", "actix"];
 const TRANSPORTS: &[&str] = &["openmpi", "iceoryx2"];
+const NETWORKS: &[&str] = &["openmpi", "tarpc"];
 
 pub const CASES: &[Case] = &[
     Case {
@@ -132,6 +133,25 @@ pub const CASES: &[Case] = &[
         against: any_peer,
         measure: |options| calls(options, Process, Bulk, &["iceoryx2"]),
     },
+    Case {
+        id: "net-latency",
+        unit: "ns",
+        against: any_peer,
+        measure: |options| calls(options, Node, Latency, NETWORKS),
+    },
+    Case {
+        id: "net-rate",
+        unit: "M/s",
+        against: any_peer,
+        measure: |options| calls(options, Node, Rate, NETWORKS),
+    },
+    Case {
+        id: "net-bulk",
+        unit: "GB/s",
+        against: any_peer,
+        measure: |options| calls(options, Node, Bulk, &["openmpi"]),
+    },
+    Case { id: "net-overlap", unit: "ms/step", against: any_peer, measure: overlap },
     Case {
         id: "board-latency",
         unit: "ns",
@@ -234,11 +254,19 @@ fn fib(options: &Options) -> Result<Findings> {
 }
 
 fn calls(options: &Options, owner: Owner, load: Load, peers: &[&str]) -> Result<Findings> {
-    let entrants = options
+    let trial = |contender| (contender, Trial::calls(contender, owner, load));
+    compare(ours_and(options, peers).map(trial).collect(), 9, PATIENCE)
+}
+
+fn overlap(options: &Options) -> Result<Findings> {
+    let trial = |contender| (contender, Trial::overlap(contender));
+    compare(ours_and(options, &["lockstep"]).map(trial).collect(), 5, PATIENCE)
+}
+
+fn ours_and(options: &Options, peers: &[&str]) -> impl Iterator<Item = &'static Contender> {
+    options
         .contenders()
-        .filter(|contender| contender.role == Role::Ours || peers.contains(&contender.name));
-    let trials = entrants.map(|contender| (contender, Trial::calls(contender, owner, load)));
-    compare(trials.collect(), 9, PATIENCE)
+        .filter(|entrant| entrant.role == Role::Ours || peers.contains(&entrant.name))
 }
 
 /// Takes `count` samples of each contender's trial.

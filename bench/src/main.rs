@@ -3,7 +3,9 @@
 mod cases;
 mod contenders;
 mod heat;
+mod lab;
 mod metg;
+mod overlap;
 mod probe;
 mod report;
 mod sampling;

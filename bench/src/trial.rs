@@ -12,11 +12,11 @@ use codelet_bench_calls::timing::Load;
 use rustix::thread::{CpuSet, sched_setaffinity};
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::contenders::ours_calls::{self, Owner};
 use crate::contenders::{self, Contender, Graph, Role, Scheduler, fib};
 use crate::sampling::Quartiles;
 use crate::workload::{Digests, Spec, Workload};
+use crate::{Result, overlap};
 
 const RERUN_WARM_UPS: usize = 3;
 /// Wakes the pool and warms the allocator. No graph survives it.
@@ -55,6 +55,7 @@ enum Job {
     Graph { threads: usize, metric: Metric, spec: Spec },
     Fib { threads: usize, n: u32 },
     Calls { owner: Owner, load: Load },
+    Overlap,
 }
 
 /// The child's side of [`Trial::sample`].
@@ -78,11 +79,15 @@ impl Trial {
         Self { contender: contender.name.into(), job: Job::Calls { owner, load } }
     }
 
+    pub fn overlap(contender: &Contender) -> Self {
+        Self { contender: contender.name.into(), job: Job::Overlap }
+    }
+
     /// The graph whose digests a sample needs, if it runs one.
     pub fn spec(&self) -> Option<Spec> {
         match self.job {
             Job::Graph { spec, .. } => Some(spec),
-            Job::Fib { .. } | Job::Calls { .. } => None,
+            Job::Fib { .. } | Job::Calls { .. } | Job::Overlap => None,
         }
     }
 
@@ -121,9 +126,11 @@ impl Trial {
             Job::Calls { owner, load } if contender.role == Role::Ours => {
                 ours_calls::measure(owner, load).map(Some)
             }
-            Job::Calls { load, .. } => {
+            Job::Overlap => overlap::measure(contender.role == Role::Ours).map(Some),
+            Job::Calls { owner, load } => {
                 let program = contenders::built("release")?.join(contender.name);
-                let cause = Command::new(&program).arg(format!("{load:?}")).exec();
+                let arguments = [format!("{load:?}"), format!("{owner:?}")];
+                let cause = Command::new(&program).args(arguments).exec();
                 Err(format!("cannot run {program:?}: {cause}").into())
             }
         }

@@ -52,7 +52,8 @@ pub enum Role {
 pub struct Contender {
     pub name: &'static str,
     pub role: Role,
-    /// `None` for a peer of the call cases, which is the program of that name in `peers/calls/`.
+    /// `None` for `lockstep`, and for a peer of the call cases, which is the program of that name in
+    /// `peers/calls/`.
     pub start: Option<Start>,
     /// `None` if it sits out the recursive case.
     pub fib: Option<fib::Start>,
@@ -114,6 +115,8 @@ pub const CONTENDERS: &[Contender] = &[
     Contender::program("actix", Role::Library),
     Contender::program("openmpi", Role::Library),
     Contender::program("iceoryx2", Role::Library),
+    Contender::program("tarpc", Role::Library),
+    Contender::program("lockstep", Role::Custom),
     Contender::program("ring", Role::Custom),
 ];
 

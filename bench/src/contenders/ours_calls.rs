@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::built;
 use crate::Result;
+use crate::lab::Lab;
 
 /// Where the object lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -15,12 +16,14 @@ pub enum Owner {
     Thread,
     Process,
     Board,
+    Node,
 }
 
 pub fn measure(owner: Owner, load: Load) -> Result<f64> {
     let (kind, image) = match owner {
         Owner::Thread => ("threads", String::new()),
         Owner::Process => ("process", String::new()),
+        Owner::Node => return measure_on_a_node(load),
         Owner::Board => {
             // Named, or Cargo would run between the probe and the sample.
             let firmware = built("riscv64gc-unknown-none-elf/release/codelet-bench-counter")?;
@@ -35,6 +38,35 @@ pub fn measure(owner: Owner, load: Load) -> Result<f64> {
     }
     let buffers = (0..bulk::BUFFERS).map(|_| Ok(plane.share(bulk::WORDS)?));
     load.measure(&mut Summer { counter, buffers: buffers.collect::<Result<_>>()? })
+}
+
+fn measure_on_a_node(load: Load) -> Result<f64> {
+    let lab = Lab::start(&IMAGE)?;
+    let universe = Universe::start(&IMAGE, lab.placement("")?)?;
+    let counter = Counter::new_on(&universe.context(Lab::UNIT)?);
+    match load {
+        Load::Bulk => load.measure(&mut Copier { counter, words: vec![0; bulk::WORDS] }),
+        _ => load.measure(&mut Adder(counter)),
+    }
+}
+
+/// A call takes a copy of the words, so one buffer is written while another is summed.
+struct Copier {
+    counter: CounterHandle,
+    words: Vec<u64>,
+}
+
+impl Caller for Copier {
+    type Pending = Pending<u64>;
+
+    fn call(&mut self, number: u64) -> Result<Pending<u64>> {
+        bulk::write(&mut self.words, number);
+        Ok(self.counter.sum(&self.words[..]))
+    }
+
+    fn wait(&mut self, pending: Pending<u64>) -> Result<u64> {
+        Ok(pending.wait()?)
+    }
 }
 
 struct Adder(CounterHandle);
