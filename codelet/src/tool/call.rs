@@ -19,9 +19,9 @@ pub const EXAMPLES: &str = "\
 Each name is followed by its arguments, as JSON. A slice is an array, or @FILE (raw or .npy).
 
 Examples:
-  codelet call . Total add [1,2,3] add @more.npy sum
+  codelet call . Total add '[1,2,3]' add @more.npy sum
   codelet call firmware.elf Counter::starting_at 10 add -3
-  codelet call . square [1,2,3] --on qemu-riscv64:1";
+  codelet call . square '[1,2,3]' --on qemu-riscv64:1";
 
 #[derive(clap::Args)]
 pub struct Arguments {
