@@ -1,6 +1,7 @@
 //! Starting and stopping a program's units.
 
 mod parts;
+mod status;
 
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
@@ -32,6 +33,7 @@ pub struct Universe {
     callers: Callers,
     spare: Mutex<Spare>,
     _sentry: Option<Sentry>,
+    status: Option<status::Listener>,
     threads: Threads,
     /// Whether the program is here, rather than on another machine.
     is_host: bool,
@@ -131,6 +133,7 @@ impl Universe {
                 .is_some()
                 .then(|| Sentry::post(runtime.clone(), directory.clone()))
                 .transpose()?,
+            status: caller.as_ref().and_then(|_| status::Listener::open(&runtime, &directory)),
             is_host: caller.is_some(),
             directory,
             runtime,
@@ -201,6 +204,8 @@ impl Deref for Universe {
 
 impl Drop for Universe {
     fn drop(&mut self) {
+        // A snapshot makes calls, which would keep the planes from closing.
+        self.status = None;
         // A thread that is stuck in a method owns all that it uses, so it can be left behind.
         if !self.is_host {
             return self.threads.planes.clear();

@@ -90,15 +90,11 @@ impl Trace {
         });
         let old = if self.time == (0..0) { start..end } else { self.time.clone() };
         self.time = old.start.min(start)..old.end.max(end);
-        self.add_span(unit, name.into(), name, start..end);
-    }
-
-    fn add_span(&mut self, unit: &str, task: String, kind: &'static str, time: Range<Nanos>) {
         let unit = self.units.iter().position(|known| **known == *unit).unwrap_or_else(|| {
             self.units.push(unit.into());
             self.units.len() - 1
         });
-        let Range { start, end } = time;
+        let (task, kind) = (name.into(), name);
         self.spans.push(Span { task, kind, unit, start, end, earliest: start, cluster: None });
     }
 

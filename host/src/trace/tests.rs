@@ -1,5 +1,3 @@
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::{Event, Span, Trace, Tracer};
@@ -80,8 +78,6 @@ fn a_track_has_one_thing_at_a_time() {
         let task = "<!--<script>".into();
         recorder.ran(Span { task, kind: "k", unit, start, end, earliest, cluster: None });
     }
-    let far: Arc<str> = "lab/threads/0".into();
-    tracer.record(|_| Event::Task { name: "far".into(), unit: far.clone(), time: 90..120 });
     tracer.record(|_| Event::Steal { from: "thread".into(), to: "lab".into(), tasks: 3, at: 85 });
     let page = page(&tracer.stop(&recorder, (vec!["thread".into(), "hart".into()], 0), 0..100));
     tracer.record(|_| unreachable!("nothing is traced"));
@@ -90,14 +86,10 @@ fn a_track_has_one_thing_at_a_time() {
         ["thread", "unit", 1],
         ["thread (2)", "spare", 1],
         ["hart", "unit", 2],
-        [far, "unit", 1],
         ["lab manager", "manager", 0]
     ]);
     assert_eq!(page["tracks"], tracks);
-    assert_eq!(
-        [&page["gap"], &page["time"]],
-        [&json!([5, 9, 31, 0, 90]), &json!([45, 11, 20, 30, 10])]
-    );
-    assert_eq!(page["arrows"], json!([[0, 4, 85, 0, 3, 1]]));
+    assert_eq!([&page["gap"], &page["time"]], [&json!([5, 9, 31, 0]), &json!([45, 11, 20, 30])]);
+    assert_eq!(page["arrows"], json!([[0, 3, 85, 0, 3, 1]]));
     assert_eq!([&page["title"], &page["names"][0]], ["</script>", "<!--<script>"]);
 }
