@@ -21,7 +21,8 @@ pub struct Shelf {
 
 impl Shelf {
     pub fn new(depot: Arc<Depot>) -> Self {
-        Self { depot, listed: VecDeque::new(), longest: 64, serial: 0, evictions: 0 }
+        // So near the wrap that most programs try it.
+        Self { depot, listed: VecDeque::new(), longest: 64, serial: u32::MAX - 2, evictions: 0 }
     }
 
     /// `None` if what is in use leaves no room.

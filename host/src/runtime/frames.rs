@@ -17,7 +17,8 @@ pub struct Frames {
 
 impl Frames {
     pub fn new() -> Self {
-        Self { shards: Default::default(), next: AtomicU32::new(NO_FRAME).into() }
+        // So near the wrap that most programs try it.
+        Self { shards: Default::default(), next: AtomicU32::new(u32::MAX - 2).into() }
     }
 
     pub fn register(&self, make: impl FnOnce(FrameId) -> Frame) -> Arc<Frame> {

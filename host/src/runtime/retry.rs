@@ -1,8 +1,11 @@
 //! Finding another unit for a task whose own has been lost.
 
+use std::sync::Arc;
+
 use codelet_core::manager::Reach;
 
-use super::{Seat, Ticket, lock};
+use super::{Run, Seat, Ticket, lock};
+use crate::Error;
 
 impl Ticket {
     /// Notes that its task has lost a unit, and returns how often that has happened.
@@ -23,6 +26,17 @@ impl Seat {
     /// A thread that can run a ticket's task.
     pub fn thread_for(&self, ticket: &Ticket) -> Option<usize> {
         (self.runtime.has_threads && ticket.reach().meets(Reach::THREADS)).then_some(0)
+    }
+
+    /// Fails the runs that this array has done tasks for, but for those that are `spared`.
+    pub fn fail_runs_served(&self, spared: &[*const Run], error: &Error) {
+        let mut runs = Vec::new();
+        self.runtime.frames.for_each(|frame| runs.push(frame.run.clone()));
+        for run in runs.iter().filter(|run| !spared.contains(&Arc::as_ptr(run))) {
+            if run.tasks[self.subsystem().units.clone()].iter().any(|count| count.get() > 0) {
+                self.runtime.fail(run, error.clone());
+            }
+        }
     }
 
     /// Frees a slot of an array that is down, and queues its cluster for another subsystem. Gives the

@@ -134,3 +134,17 @@ fn a_shared_buffer_outlives_its_board_and_a_new_one_is_lent_in_place() {
     // It sees the words change.
     Barrier::stop(&hart);
 }
+
+#[test]
+fn a_message_past_the_limit_is_refused_before_it_is_copied() {
+    // Its pages are never touched.
+    let bytes = vec![0; (1 << 30) + 1];
+    let universe = start_prebuilt("threads:1,process:1");
+    for plane in universe.planes() {
+        let peak = crate::support::peak_bytes(|| {
+            let error = Probe::new_on(&plane).copy(&bytes).wait().unwrap_err();
+            assert!(error.to_string().contains("more than the limit of 1073741824"), "{error}");
+        });
+        assert!(peak < 1 << 20, "{peak}");
+    }
+}

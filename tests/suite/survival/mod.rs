@@ -46,20 +46,16 @@ fn process_of(plane: &Plane) -> Process {
     found.unwrap()
 }
 
+fn restarts(plane: &Plane) -> u32 {
+    let mut all = plane.directory().status(Default::default()).into_iter();
+    all.find(|status| status.name == plane.name()).unwrap().restarts
+}
+
 /// Kills what runs a plane, and waits until the host has started another.
 fn restart(plane: &Plane) {
-    let restarts = || {
-        plane
-            .directory()
-            .status(Default::default())
-            .into_iter()
-            .find(|status| status.name == plane.name())
-            .unwrap()
-            .restarts
-    };
-    let before = restarts();
+    let before = restarts(plane);
     process_of(plane).kill();
-    wait_until("it has been started again", || restarts() > before);
+    wait_until("it has been started again", || restarts(plane) > before);
 }
 
 /// The cause of a call's loss, and whether it may have run.

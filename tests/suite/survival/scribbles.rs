@@ -3,12 +3,13 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread;
 
+use codelet_tests::data::increment;
 use codelet_tests::objects::Counter;
 use codelet_tests::stalls::stall;
 use fastrand::Rng;
 
-use super::{KINDS, loss, process_of, window_of};
-use crate::support::{Barrier, assert_usable, failure, start_prebuilt};
+use super::{KINDS, loss, process_of, restarts, window_of};
+use crate::support::{Barrier, assert_usable, failure, start_prebuilt, wait_until};
 
 #[test]
 fn junk_in_a_window_fails_what_was_under_way_and_the_array_starts_afresh() {
@@ -52,4 +53,22 @@ fn scribble(kind: &str, seed: u64) {
     assert_eq!(graph.get(runs), [0; 2]);
     assert_eq!(Counter::new_on(&plane, 5).get().wait(), Ok(5));
     assert_usable(&universe);
+}
+
+#[test]
+fn a_run_whose_results_lay_in_a_spoilt_window_fails() {
+    let universe = start_prebuilt("process:1");
+    let plane = universe.planes().last().unwrap();
+    let (_keeper, mut graph) = (plane.share::<u8>(1).unwrap(), universe.graph());
+    let data = graph.buffer(vec![0; 1000]);
+    let first = graph.add(increment::task(data));
+    let spoil = graph.add(|| {
+        let start = std::ptr::with_exposed_provenance::<AtomicU32>(window_of(&plane).0.start);
+        // SAFETY: as above.
+        unsafe { &*start }.store(0, Relaxed);
+        wait_until("it has started again", || restarts(&plane) == 1);
+    });
+    graph.edge(first, spoil);
+    let message = "process: the shared memory has been written over, so its results are in doubt";
+    assert_eq!(graph.run().unwrap_err().to_string(), message);
 }

@@ -259,3 +259,28 @@ fn destroy(object: Option<Erased>) {
         sys::warn(format_args!("dropping an object {cause}"));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::{Erased, Objects};
+    use crate::CallError;
+
+    #[test]
+    fn a_place_whose_generations_have_run_out_is_never_used_again() {
+        let mut objects = Objects::default();
+        let first = objects.insert(Erased::new(()));
+        objects.remove(first);
+        objects.entries[0].generation = u32::MAX - 1;
+        let addresses = [(); 3].map(|()| {
+            let address = objects.insert(Erased::new(()));
+            objects.remove(address);
+            address
+        });
+        let places = addresses.map(|address| (address.index, address.generation));
+        assert_eq!(places, [(0, u32::MAX - 1), (0, u32::MAX), (1, 1)]);
+        objects.insert(Erased::new(()));
+        for old in addresses.into_iter().chain([first]) {
+            assert_eq!(objects.check(old), Err(CallError::Stale));
+        }
+    }
+}

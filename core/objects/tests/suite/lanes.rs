@@ -16,7 +16,7 @@ use codelet_core::package::Endpoint;
 use codelet_core::sleep::Activity;
 use codelet_core::window::Layout;
 use codelet_objects::link::{Charter, Mapped, Switchboard};
-use codelet_objects::{Directory, Inboxes, Owner, Roster, Setup, SystemEntry};
+use codelet_objects::{Directory, Epoch, Inboxes, Owner, Roster, Setup, SystemEntry};
 #[cfg(loom)]
 use loom::sync::atomic::AtomicU32;
 
@@ -88,22 +88,34 @@ impl Window {
         Self { board, bell, is_over: Arc::default() }
     }
 
-    fn join(&self, system: u16) -> (Directory, Inboxes) {
-        let (directory, mut inboxes) = Directory::new(Setup {
+    fn join(&self, system: u16, epoch: Epoch) -> (Directory, Inboxes) {
+        let epoch_of = |system| if system == 0 { Epoch::default() } else { epoch };
+        let setup = Setup {
             roster: self.board.charter.roster.clone(),
             system,
             image: &IMAGE,
-            lane: &mut |caller, owner| self.board.lane(caller, owner, caller == system),
-            bell: &mut |_| Box::new(|| unreachable!("no call is near")),
+            lane: &mut |caller, owner| self.board.lane_in(epoch, caller, owner, caller == system),
+            // The only near calls bring the news of a restart, to a plane that has no objects.
+            bell: &mut |_| Box::new(|| ()),
             allocator: Box::new(|_, _| None),
-        });
+        };
+        let (directory, mut inboxes) = Directory::in_epochs(setup, &epoch_of);
         (directory, inboxes.remove(0))
     }
 
     fn serve(&self, owner: &mut Owner, host: &Directory) {
         let board = &self.board;
         let channel = board.outward_channels().find(|channel| channel.caller == 0).unwrap();
+        // The owner may knock as it first looks for mail, before it has slept.
         let mut seen = board.knocks(channel);
+        let mut pass_on_knocks = || {
+            let knocks = board.knocks(channel);
+            if std::mem::replace(&mut seen, knocks) != knocks {
+                host.pump(channel.owner);
+            }
+        };
+        owner.has_mail();
+        pass_on_knocks();
         let presence = board.bells.layout.presence(Endpoint::unit(0));
         loop {
             presence.sleep(
@@ -117,10 +129,7 @@ impl Window {
             }
             owner.poll();
             owner.rest();
-            let knocks = board.knocks(channel);
-            if std::mem::replace(&mut seen, knocks) != knocks {
-                host.pump(channel.owner);
-            }
+            pass_on_knocks();
         }
     }
 }
@@ -128,7 +137,8 @@ impl Window {
 /// Has a program thread call a ledger on the guest, which holds `bytes`.
 fn with_far_ledger(bytes: &[u8], test: fn(&LedgerHandle)) {
     let window = Window::new();
-    let ((host, _inboxes), (_guest, inboxes)) = (window.join(0), window.join(1));
+    let ((host, _inboxes), (_guest, inboxes)) =
+        [0, 1].map(|system| window.join(system, Epoch::default())).into();
     let mut owner = Owner::new(inboxes, site());
     // Before there is another thread, which keeps the model small. This uses every word once.
     let ledger = Ledger::open_on(host.context("guest").unwrap(), 1);
@@ -170,5 +180,46 @@ fn a_call_that_is_longer_than_the_ring_passes() {
 fn a_reply_that_is_longer_than_the_ring_passes_whole() {
     model(1, || {
         with_far_ledger(&[2; 110], |ledger| assert_eq!(ledger.push(2).wait(), Ok(vec![2; 111])));
+    });
+}
+
+/// The last life has left a call unread, and the two ends begin the new epoch at once.
+#[test]
+#[cfg_attr(loom, ignore = "it is slow, so ci/soak runs it")]
+fn a_new_life_gets_the_new_calls_and_none_of_the_old() {
+    model(1, || {
+        let (window, epoch) = (Window::new(), Epoch::after(1));
+        let (host, _inboxes) = window.join(0, Epoch::default());
+        let plane = host.context("guest").unwrap();
+        // This uses every word once, before there is another thread.
+        let (_old, inboxes) = window.join(1, Epoch::default());
+        let (old, mut owner) = (Ledger::open_on(&plane, 1), Owner::new(inboxes, site()));
+        let mut calls = Vec::new();
+        for _ in 0..4 {
+            owner.poll();
+            host.pump(1);
+            calls.push(old.replace(&[]));
+        }
+        window.board.is_intact();
+        std::mem::forget((owner, calls));
+
+        let (_guest, inboxes) = window.join(1, epoch);
+        let caller = spawn({
+            let (window, host) = (window.clone(), host.clone());
+            move || {
+                host.rejoin(1, epoch, "killed", &mut |caller, owner| {
+                    window.board.lane_in(epoch, caller, owner, caller == 0)
+                });
+                let ledger = Ledger::open_on(plane, 7);
+                assert_eq!(block_on(ledger.push(2)), Ok(vec![7, 2]));
+                window.is_over.store(true, Relaxed);
+                Latch::ring(&window.bell);
+                ledger
+            }
+        });
+        let mut owner = Owner::new(inboxes, site());
+        window.serve(&mut owner, &host);
+        assert_eq!(owner.objects(), 1);
+        caller.join().unwrap();
     });
 }

@@ -95,7 +95,10 @@ impl Service<'_> {
         }
         let Some((mut link, shelf)) = self.link.take() else { return };
         link.machine.stop(None);
-        // Before any run hears of it, so that the program's next call goes to the new units.
+        if loss.blame == Blame::Corruption {
+            self.distrust_results(&loss.cause);
+        }
+        // Before any job is given up, so that the program's next call goes to the new units.
         let successor = self.relaunch(link.switchboard, loss.cause.clone());
         self.bring_data_home(shelf);
         self.notes.fill(Notes::default());
@@ -115,6 +118,16 @@ impl Service<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Fails the runs whose earlier results may lie in the window. Those that have jobs here will
+    /// fail in their names.
+    fn distrust_results(&self, cause: &str) {
+        let tickets = self.jobs.iter().flatten().flat_map(|job| &job.ticket);
+        let spared = Vec::from_iter(tickets.map(|ticket| std::ptr::from_ref(ticket.run())));
+        let error =
+            self.blueprint.array.kind.error(format!("{cause}, so its results are in doubt"));
+        self.seat.fail_runs_served(&spared, &error);
     }
 
     /// Transfers read what tickets lend, and the window has outlived its units.
