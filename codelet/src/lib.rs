@@ -26,12 +26,17 @@
 #![no_std]
 #![warn(missing_docs)]
 
+extern crate alloc;
+// For the objects that this crate defines itself.
+extern crate self as codelet;
 #[cfg(not(target_os = "none"))]
 extern crate std;
 
 #[cfg(not(target_os = "none"))]
 pub mod cli;
+mod firmware;
 mod macros;
+mod outlet;
 
 pub use codelet_core::buffer::{Buffer, Grid, Handle, Instance, Plain, Read, Write};
 pub use codelet_core::call::{Added, Arg, Call, Later, Task, TaskId};
@@ -42,6 +47,14 @@ pub use codelet_core::local::{CpuCopy, Dma};
 pub use codelet_core::procedure::Frame;
 pub use codelet_core::tile::{Tile, TileMut};
 pub use codelet_core::view::{Out, Scratch, Sum, TileOut};
+#[cfg(all(target_os = "none", target_arch = "arm"))]
+pub use codelet_firmware::enable_interrupt;
+#[cfg(target_os = "none")]
+pub use codelet_firmware::{
+    Feed,
+    standalone::{Graph, GraphError, Standalone},
+    test::Core,
+};
 #[cfg(not(target_os = "none"))]
 pub use codelet_host::{
     Access, Buffers, Cancel, Cell, Communication, Data, Error, Graph, Lends, Limit, LinkReport,
@@ -53,8 +66,9 @@ pub use codelet_objects::{
     CallError, Directory, Lend, Object, Pending, Plane, Pointer, Region, Shared, Space, System,
     Value,
 };
-#[cfg(all(target_os = "none", target_arch = "riscv64"))]
-use codelet_riscv as _;
+#[cfg(not(target_os = "none"))]
+pub use outlet::{Block, Blocks};
+pub use outlet::{Outlet, Sink};
 
 /// What the macros expand to.
 #[doc(hidden)]
@@ -67,6 +81,10 @@ pub mod __private {
     pub use codelet_core::procedure::Pace;
     pub use codelet_core::signature;
     pub use codelet_core::view::merge;
+    #[cfg(target_os = "none")]
+    pub use codelet_firmware as firmware;
+    #[cfg(not(target_os = "none"))]
+    pub use codelet_host::boards;
     #[cfg(not(target_os = "none"))]
     pub use codelet_host::{Level, log, serve_if_plane};
     pub use codelet_objects::{

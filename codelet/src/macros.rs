@@ -72,11 +72,9 @@ macro_rules! main {
 
         #[cfg(target_os = "none")]
         #[unsafe(no_mangle)]
-        static CODELET_DMA: &dyn $crate::Dma = $dma;
-
-        #[cfg(target_os = "none")]
-        #[unsafe(no_mangle)]
-        static CODELET_IMAGE: &$crate::Image = &$image;
+        fn codelet_main() -> ! {
+            $crate::__private::firmware::serve(&$image, $dma)
+        }
 
         #[cfg(not(target_os = "none"))]
         fn main() -> ::std::process::ExitCode {

@@ -36,3 +36,11 @@ pub use runtime::{Cancel, Limit};
 pub use snapshot::{Snapshot, SubsystemStatus, UnitActivity, UnitStatus, Wait};
 pub use trace::Trace;
 pub use universe::Universe;
+
+/// For the tool's commands on boards.
+#[doc(hidden)]
+pub mod boards {
+    pub use codelet_linker::board::{BUILT_IN, Description};
+
+    pub use crate::array::{Build, Harness, Kind, Program, Sizes, Source, Test, Usage};
+}

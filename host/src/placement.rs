@@ -57,10 +57,11 @@ impl Default for Placement {
 
 impl Placement {
     /// Sets how many calls each address space may have in flight to each plane. It is rounded up to
-    /// a power of two from 2 to 4096, and is 256 by default.
+    /// a power of two from 2 to 4096, and is 256 by default. A board's `queue` is a limit on it.
     #[must_use]
     pub fn with_queue(self, calls: u32) -> Self {
-        Self { queue: calls.clamp(2, 4096).next_power_of_two(), ..self }
+        let most = self.arrays.iter().map(|array| array.kind.queue).fold(4096, u32::min);
+        Self { queue: calls.clamp(2, most).next_power_of_two(), ..self }
     }
 
     /// Has each manager steal while it has fewer ready tasks than this for each idle unit. At the
@@ -146,8 +147,9 @@ impl Placement {
         }
         let count = |most: usize| {
             let count = count.trim().parse().ok().filter(|count| (1..=most).contains(count));
-            count
-                .ok_or_else(|| format!("`{kind}` takes a count from 1 to {most}, as in `{kind}:2`"))
+            count.ok_or_else(|| {
+                format!("`{kind}` takes a count from 1 to {most}, as in `{kind}:{}`", most.min(2))
+            })
         };
         if kind == "threads" {
             self.threads += count(MAX_THREADS)?;
@@ -158,9 +160,10 @@ impl Placement {
             let kind = std::sync::Arc::new(Kind::find(kind)?);
             let same = self.arrays.iter().filter(|array| array.kind.name == kind.name);
             let first = same.map(|array| array.units).sum();
+            self.queue = self.queue.min(kind.queue);
             self.arrays.push(Array {
+                units: count(kind.cores)?,
                 kind,
-                units: count(MAX_UNITS)?,
                 first,
                 image,
                 machine: String::new(),
@@ -235,7 +238,8 @@ mod tests {
     #[test]
     fn names_the_entry_at_fault() {
         let count = "`threads` takes a count from 1 to 256, as in `threads:2`";
-        let kinds = "the kinds of unit are threads, process, qemu-riscv64, and board files";
+        let kinds =
+            "the kinds of unit are threads, process, and the boards that `codelet boards` lists";
         for (text, entry, cause) in [
             ("threads", "threads", count),
             ("threads:0", "threads:0", count),

@@ -13,6 +13,7 @@ unsafe impl Send for Order {}
 
 pub struct Engine {
     orders: Mutex<[Option<Order>; 32]>,
+    /// Changed under that lock.
     bytes: AtomicUsize,
 }
 
@@ -34,7 +35,7 @@ unsafe impl Dma for Engine {
         for Order([from, to]) in self.orders.lock().iter_mut().map_while(Option::take) {
             // SAFETY: `start`'s caller's.
             unsafe { from.copy_to(to) };
-            self.bytes.fetch_add(from.count * from.bytes, Relaxed);
+            self.bytes.store(self.bytes.load(Relaxed) + from.count * from.bytes, Relaxed);
         }
     }
 }

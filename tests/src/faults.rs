@@ -24,7 +24,7 @@ pub fn overflow(frames: u64) {
     let mut frame = [0_u8; 1024];
     black_box(&mut frame);
     if frames > 0 {
-        overflow(frames - 1);
+        overflow(frames - 1); // stack overflow
     }
     black_box(&mut frame);
 }
@@ -46,6 +46,10 @@ pub fn leap(unit: &mut codelet::Context) {
 /// The causes of the traps that [`trap()`] takes, by index.
 pub const TRAPS: [&str; 3] = ["illegal instruction", "breakpoint", "access fault"];
 
+/// An address that no board lets its cores write.
+#[cfg(target_os = "none")]
+const NOWHERE: usize = if cfg!(target_arch = "arm") { 0x1fff_fff0 } else { 0x7fff_fff0 };
+
 /// Spoils `data`, then traps. Only a board can.
 #[codelet::kernel]
 pub fn trap(kind: u8, data: &mut [u32]) {
@@ -54,9 +58,15 @@ pub fn trap(kind: u8, data: &mut [u32]) {
     // SAFETY: each of these traps before it changes anything, and a trap never returns.
     unsafe {
         match kind {
-            0 => core::arch::asm!("unimp"),
-            1 => core::arch::asm!("ebreak"),
-            _ => core::arch::asm!("sd zero, 0(zero)"),
+            #[cfg(target_arch = "arm")]
+            0 => core::arch::asm!("udf #0"), // illegal instruction
+            #[cfg(target_arch = "arm")]
+            1 => core::arch::asm!("bkpt"), // breakpoint
+            #[cfg(not(target_arch = "arm"))]
+            0 => core::arch::asm!("unimp"), // illegal instruction
+            #[cfg(not(target_arch = "arm"))]
+            1 => core::arch::asm!("ebreak"), // breakpoint
+            _ => (NOWHERE as *mut u32).write_volatile(0), // access fault
         }
     }
     panic!("no {} was taken", TRAPS[usize::from(kind)]);

@@ -12,6 +12,8 @@ pub mod dma;
 #[allow(unsafe_code)]
 pub mod faults;
 pub mod machines;
+#[allow(unsafe_code)]
+pub mod native;
 #[expect(clippy::new_without_default, reason = "only `new_on` makes them")]
 pub mod objects;
 pub mod parts;
@@ -58,10 +60,14 @@ codelet::image!(
     faults::hang,
     faults::crash,
     faults::chatter,
+    native::weigh_in_c,
+    native::add_in_tcm,
     objects::Agent,
     objects::Counter,
     objects::Crate,
     objects::Crier,
+    objects::Gauge,
+    codelet::Sink,
     objects::Probe,
     objects::Witness,
     objects::sign,

@@ -2,9 +2,9 @@
 
 use core::hint::black_box;
 use core::mem::MaybeUninit;
-use core::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use codelet::{Buffer, Frame, Later, Read};
+use portable_atomic::{AtomicU32, Ordering::SeqCst};
 
 use crate::data::{absorb, exchange, fill, gather, increment};
 use crate::units::unlisted;
@@ -134,7 +134,7 @@ pub fn stumble(
         Mishap::Panic => panic!("as planned"),
         Mishap::Unlisted => _ = frame.spawn(unlisted::task()),
         Mishap::Trespass => _ = frame.spawn(increment::task(*counts)),
-        Mishap::Greed => _ = frame.buffer::<u8>(1 << 60),
+        Mishap::Greed => _ = frame.grid::<u8>(1 << 30, 1 << 30),
     }
     Ok(0.into())
 }

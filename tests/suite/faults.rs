@@ -47,7 +47,7 @@ fn a_trap_fails_its_task_and_leaves_its_buffer_as_it_was() {
         graph.add(trap::task(kind, data));
         let (task, unit, cause) = failure(graph.run());
         assert_eq!([task, unit], ["0 (trap)", "qemu-riscv64/0"]);
-        assert!(cause.starts_with(&format!("{name} at pc 0x8")), "{cause}");
+        assert!(cause.starts_with(name) && cause.contains(" at pc 0x8"), "{cause}");
         assert_eq!(graph.get(data), [1, 2]);
     }
     assert_usable(&universe);

@@ -25,4 +25,11 @@ impl Counter {
     }
 }
 
-codelet::image!(Counter);
+/// It keeps its symbol, by which `bench/budgets` finds it in a trace.
+#[codelet::kernel]
+#[inline(never)]
+pub fn nothing() {
+    core::hint::black_box(());
+}
+
+codelet::image!(Counter, nothing);

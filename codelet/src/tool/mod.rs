@@ -1,5 +1,8 @@
 //! The command line.
 
+mod boards;
+mod boot;
+mod build;
 mod call;
 mod describe;
 mod flow;
@@ -43,6 +46,14 @@ enum Command {
     Call(call::Arguments),
     /// Make a project with one object, one kernel and a test
     New(new::Arguments),
+    /// List the boards: those that are built in, and the files in boards/
+    Boards(boards::Arguments),
+    /// Build the current package's firmware for a board, and print its sizes
+    Build(build::Arguments),
+    /// Build it, and have probe-rs write it to the chip
+    Flash(build::Arguments),
+    /// Run a board's tests or a standalone program under QEMU, as Cargo's runner
+    Boot(boot::Arguments),
     /// Offer this machine's threads and boards to hosts that have the key
     #[command(after_help = node::EXAMPLES)]
     Node(node::Arguments),
@@ -61,6 +72,10 @@ pub fn main() -> ExitCode {
         Command::Call(arguments) => call::run(&arguments),
         Command::Completions { shell } => complete(shell),
         Command::New(arguments) => new::run(&arguments),
+        Command::Boards(arguments) => boards::run(&arguments),
+        Command::Build(arguments) => build::run(&arguments),
+        Command::Flash(arguments) => build::flash(&arguments),
+        Command::Boot(arguments) => boot::run(&arguments),
         Command::Node(arguments) => node::run(arguments),
         Command::Key(command) => key::run(&command),
     })

@@ -10,8 +10,8 @@ use serde_json::Value;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// What a project needs of this repository, on any target.
-const OWN_CRATES: &str = "codelet codelet-core codelet-host codelet-linker codelet-macros \
-    codelet-objects codelet-riscv";
+const OWN_CRATES: &str = "codelet codelet-alloc codelet-core codelet-cortex-m codelet-firmware \
+    codelet-host codelet-linker codelet-macros codelet-objects codelet-riscv";
 
 /// Cargo would not package a directory with a `Cargo.toml` in it.
 const MANIFEST: &str = include_str!("template/Cargo.toml.in");

@@ -1,6 +1,7 @@
 //! The `codelet` crate as its users meet it: the tool from end to end, and the compiler's errors.
 
 mod bad_input;
+mod boards;
 mod images;
 mod kernels;
 mod misuse;

@@ -275,7 +275,7 @@ impl Directory {
                 let directory = WeakDirectory(inner.clone());
                 let has_fixed_heap = roster.systems[usize::from(home)].has_fixed_heaps;
                 let owner = (plane, name, life(home), has_fixed_heap);
-                Arc::new(Route::new(owner, wire, roster.slots, origin.clone(), directory))
+                Route::new(owner, wire, roster.slots, origin.clone(), directory)
             });
             Inner { routes: routes.collect(), roster, system, origin, allocator }
         });

@@ -10,7 +10,10 @@
 #![no_std]
 #![warn(missing_docs)]
 
+#[cfg(target_has_atomic = "ptr")]
 extern crate alloc;
+#[cfg(not(target_has_atomic = "ptr"))]
+extern crate codelet_alloc as alloc;
 #[cfg(not(target_os = "none"))]
 extern crate std;
 

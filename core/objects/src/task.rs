@@ -65,15 +65,17 @@ pub fn spawn<R: Send + 'static>(
         // It waits for room, and is never refused, so that its memory stays bounded.
         let _ = home.admit();
     }
-    Arc::new(Task { future, promise: promise.clone(), home }).wake();
+    schedule(Arc::new(Task { future, promise: promise.clone(), home }));
     Pending::promised(promise)
 }
 
+fn schedule<R: Send + 'static>(task: Arc<Task<R>>) {
+    let (home, step) = (task.home.clone(), Step(Some(task)));
+    home.run::<Run<_, ()>>(move || step.take(), true);
+}
+
 impl<R: Send + 'static> Wake for Task<R> {
-    fn wake(self: Arc<Self>) {
-        let (home, step) = (self.home.clone(), Step(Some(self)));
-        home.run::<Run<_, ()>>(move || step.take(), true);
-    }
+    sys::wake_by!(schedule);
 }
 
 /// One poll of a task. If its plane closes first, the task ends with an error.

@@ -13,13 +13,12 @@ use codelet_core::memory::LINE;
 use codelet_core::package::{Body, Endpoint, Invocation, Package, Reply};
 use codelet_core::window::{Identity, Layout, VERSION};
 use codelet_objects::link::{self, Charter};
-use defmt_decoder::{DecodeError, StreamDecoder};
 
+use super::firmware::Logs;
 use super::machine::Machine;
 use super::{Array, Program, process, qemu};
 use crate::Error;
 use crate::data::Window;
-use crate::log::{Level, log};
 use crate::runtime::Bell;
 
 /// It takes about 50 ms on an idle machine.
@@ -43,7 +42,7 @@ pub struct Blueprint {
     pub array: Array,
     pub layout: Layout,
     charter: Charter,
-    program: Program,
+    pub program: Program,
     image: &'static Image,
     has_heartbeats: bool,
 }
@@ -91,8 +90,7 @@ pub struct Link<'a> {
     pub functions: Vec<Option<u32>>,
     /// The [digest](process::digest) of the units' own table.
     digest: u64,
-    /// A decoder for each unit's log, if they send one.
-    logs: Vec<Box<dyn StreamDecoder + Send + Sync + 'a>>,
+    logs: Logs<'a>,
     has_ended: Cell<bool>,
 }
 
@@ -100,7 +98,7 @@ impl<'a> Link<'a> {
     pub fn start(blueprint: &'a Blueprint) -> Result<Self, Error> {
         let mut link = Self::launch(blueprint, |_| ())?;
         link.greet(blueprint)?;
-        link.rehearse(&blueprint.array).map_err(|cause| blueprint.array.kind.error(cause))?;
+        link.rehearse(blueprint).map_err(|cause| blueprint.array.kind.error(cause))?;
         Ok(link)
     }
 
@@ -125,10 +123,9 @@ impl<'a> Link<'a> {
         let switchboard =
             Switchboard::new(charter.clone(), Bells::new(window.clone(), layout, bells.clone()));
         let port = Port::open(window, layout, Endpoint::HOST, bells);
-        let logs =
-            (0..layout.units).filter_map(|_| Some(program.logs.as_ref()?.new_stream_decoder()));
+        let logs = Logs::new(program, layout.units);
         let (functions, digest, has_ended) = Default::default();
-        Ok(Self { machine, port, switchboard, functions, digest, logs: logs.collect(), has_ended })
+        Ok(Self { machine, port, switchboard, functions, digest, logs, has_ended })
     }
 
     /// Waits until the image has said what it has, and checks that.
@@ -169,7 +166,7 @@ impl<'a> Link<'a> {
 
     /// Has each unit refuse a job for no kernel. Then it has booted, and an emulator has translated
     /// the way to a kernel and back, which would otherwise hold up the first run.
-    fn rehearse(&mut self, array: &Array) -> Result<(), String> {
+    fn rehearse(&mut self, Blueprint { array, program, .. }: &Blueprint) -> Result<(), String> {
         let names: Vec<_> = array.unit_names().collect();
         for unit in 0..names.len() {
             // One at a time, since the least memory for buffers has room for few.
@@ -193,7 +190,7 @@ impl<'a> Link<'a> {
                         Body::Log(bytes) => link.print_log(source, &names[source], &bytes),
                         Body::Text(text) => said.extend(text.iter().take(MAX_MESSAGE - said.len())),
                         Body::Halted => {
-                            let cause = String::from_utf8_lossy(said);
+                            let cause = program.explain(&String::from_utf8_lossy(said));
                             return Err(format!("{} {cause}", names[source]));
                         }
                         _ => {}
@@ -253,20 +250,6 @@ impl<'a> Link<'a> {
 
     /// Decodes part of a unit's log, and prints the messages that it completes.
     pub fn print_log(&mut self, unit: usize, name: &str, bytes: &[u8]) {
-        let Some(decoder) = self.logs.get_mut(unit) else { return };
-        decoder.received(bytes);
-        // Each message ends with a byte, so that bounds the loop whatever the decoder makes of it.
-        for _ in bytes {
-            match decoder.decode() {
-                Ok(frame) => {
-                    let level = frame.level().and_then(|level| Level::named(level.as_str()));
-                    log(level.unwrap_or(Level::Info), Some(name), frame.display_message());
-                }
-                Err(DecodeError::Malformed) => {
-                    log(Level::Warn, Some(name), "(a malformed log message)")
-                }
-                Err(DecodeError::UnexpectedEof) => break,
-            }
-        }
+        self.logs.print(unit, name, bytes);
     }
 }

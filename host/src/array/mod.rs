@@ -20,7 +20,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use exchange::Exchange;
-pub use firmware::Program;
+pub use firmware::{Build, Harness, Program, Sizes, Source, Test, Usage};
 use kind::Board;
 pub use kind::Kind;
 pub use link::Blueprint;

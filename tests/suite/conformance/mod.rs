@@ -30,6 +30,11 @@ macro_rules! conformance {
             #[cfg(feature = "mpi")]
             #[ignore = "`machines::ranks` runs it under mpirun"]
             three_ranks = "mpi,threads:1",
+            riscv32 = "qemu-riscv32:2",
+            icicle = "qemu-icicle:4",
+            cortex_m7 = "qemu-cortex-m7:1",
+            cortex_m4 = "qemu-cortex-m4:1",
+            cortex_m0 = "qemu-cortex-m0:1",
         );
     };
     (@ $check:ident, $run:expr; $($(#[$mark:meta])* $name:ident = $placement:literal,)*) => {
@@ -55,7 +60,9 @@ mod arguments;
 mod delegation;
 mod failures;
 mod model;
+mod native;
 mod objects;
+mod outlets;
 mod parts;
 mod random;
 mod reruns;

@@ -2,6 +2,7 @@
 
 mod board_files;
 mod boards;
+mod boards_of_each_kind;
 mod calls_in_graphs;
 mod cancellation;
 mod cells;

@@ -12,10 +12,12 @@ mod scenario;
 mod timeline;
 mod waiting;
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::path::PathBuf;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
+use codelet::__private::boards::{Build, Kind};
 use codelet::{Error, Graph, Image, Placement, Report, SubsystemReport, Universe};
 use codelet_tests::IMAGE;
 use codelet_tests::data::increment;
@@ -75,14 +77,21 @@ fn watch(image: &'static Image, placement: Placement) -> Result<Watched, Error> 
 
 /// Names the suite's firmware for each board of a placement, which then starts without cargo.
 pub fn prebuilt(placement: &str) -> String {
-    static FIRMWARE: LazyLock<PathBuf> = LazyLock::new(|| {
-        start("qemu-riscv64:1");
-        let firmware = "qemu-riscv64/riscv64gc-unknown-none-elf/release/codelet-tests";
-        Path::new(env!("CARGO_TARGET_TMPDIR")).with_file_name(firmware)
-    });
-    let entries = placement.split(',').map(|entry| match entry.starts_with("qemu") {
-        true => format!("{entry}={}", FIRMWARE.display()),
-        false => entry.into(),
+    static FIRMWARE: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
+    let build = |board: &str| {
+        let _watchdog = Watchdog::new(waiting::BUILD_TIME);
+        let built = Build::Quick.run(&Kind::find(board).unwrap(), IMAGE.project.unwrap().into());
+        built.unwrap_or_else(|error| panic!("{error}"))
+    };
+    let entries = placement.split(',').map(|entry| match entry.split_once(':') {
+        Some((board, _)) if board.starts_with("qemu") => {
+            let mut built = FIRMWARE.lock().unwrap_or_else(PoisonError::into_inner);
+            format!(
+                "{entry}={}",
+                built.entry(board.into()).or_insert_with(|| build(board)).display()
+            )
+        }
+        _ => entry.into(),
     });
     Vec::from_iter(entries).join(",")
 }

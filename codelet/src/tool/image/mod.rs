@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
+use codelet::__private::boards::Program;
 use codelet::cli::Failure;
 use codelet::{Placement, Universe};
 use codelet_core::buffer::Mode;
@@ -51,7 +52,10 @@ impl Image {
         });
         let on = match project {
             Some(_) => on.clone().for_program(&self.path)?,
-            None => on.clone().for_firmware(&self.path, "qemu-riscv64")?,
+            None => {
+                let board = Program::built_in_board(&self.path);
+                on.clone().for_firmware(&self.path, board.as_deref().unwrap_or("qemu-riscv64"))?
+            }
         };
         let functions = Vec::from_iter(functions.iter().map(stand_in)).leak();
         let image = Box::leak(Box::new(codelet::Image { functions, project }));

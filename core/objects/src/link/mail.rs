@@ -8,7 +8,7 @@
 //! sends nor receives until the other shows the same, so nothing of an old life reaches a new one.
 
 use alloc::boxed::Box;
-use alloc::sync::Arc;
+use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 use core::cell::Cell;
 use core::ops::{Deref, Range};
@@ -61,6 +61,7 @@ pub struct Switchboard<W, D> {
     /// Sorted by caller, then owner.
     channels: Vec<Channel>,
     news: usize,
+    this: Weak<Self>,
 }
 
 impl<W, D> Switchboard<W, D>
@@ -72,7 +73,7 @@ where
     pub fn new(charter: Charter, bells: Bells<W, D>) -> Arc<Self> {
         let (channels, news) =
             (charter.channels(bells.layout).collect(), charter.news(bells.layout));
-        Arc::new(Self { charter, bells, channels, news })
+        Arc::new_cyclic(|this| Self { charter, bells, channels, news, this: this.clone() })
     }
 
     /// The channels that have one end outside.
@@ -88,19 +89,13 @@ where
     ///
     /// # Panics
     /// If the window has no such channel.
-    pub fn lane(self: &Arc<Self>, caller: u16, owner: u16, is_caller: bool) -> Box<dyn Lane> {
+    pub fn lane(&self, caller: u16, owner: u16, is_caller: bool) -> Box<dyn Lane> {
         self.lane_in(Epoch::default(), caller, owner, is_caller)
     }
 
     /// Like [`lane`](Self::lane), once for each of the channel's [epochs](Epoch::with). It writes
     /// nothing until it is first used.
-    pub fn lane_in(
-        self: &Arc<Self>,
-        epoch: Epoch,
-        caller: u16,
-        owner: u16,
-        is_caller: bool,
-    ) -> Box<dyn Lane> {
+    pub fn lane_in(&self, epoch: Epoch, caller: u16, owner: u16, is_caller: bool) -> Box<dyn Lane> {
         let key = |channel: &Channel| (channel.caller, channel.owner);
         let found = self.channels.binary_search_by_key(&(caller, owner), key);
         let channel = self.channels[found.expect("the window has the channel")];
@@ -114,7 +109,7 @@ where
         let (outbox, inbox) = (outbox.sender(memory), inbox.receiver(memory));
         // Only the host lends.
         let may_borrow = caller == 0 && !is_caller;
-        let (board, is_open) = (self.clone(), Cell::new(false));
+        let (board, is_open) = (self.this.upgrade().expect("`new` shares it"), Cell::new(false));
         let has_begun = Cell::new(false);
         Box::new(MailLane {
             board,

@@ -8,14 +8,14 @@ use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::task::Wake;
 use alloc::vec::Vec;
-use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use super::Aim;
 use crate::builtin::Hold;
 use crate::epoch::Life;
 use crate::handle::Proxy;
 use crate::message::Message;
-use crate::{CallError, encoding};
+use crate::sys::atomic::{AtomicBool, AtomicUsize, Ordering};
+use crate::{CallError, encoding, sys};
 
 pub struct Gate {
     handles: Vec<Arc<Proxy>>,
@@ -48,7 +48,7 @@ impl Gate {
     }
 
     pub fn is_open(&self) -> bool {
-        // Acquire: pairs with `wake`, before which the handles were resolved.
+        // Acquire: pairs with `register`, before which the handles were resolved.
         self.unregistered.load(Ordering::Acquire) == 0
     }
 
@@ -63,15 +63,17 @@ impl Gate {
     pub fn recall(&self) {
         self.is_passed.store(false, Ordering::Relaxed);
     }
+
+    fn register(gate: Arc<Self>) {
+        // Release: pairs with `is_open`. Acquire: with the other calls of this.
+        if gate.unregistered.fetch_sub(1, Ordering::AcqRel) == 1 {
+            (gate.on_open)();
+        }
+    }
 }
 
 impl Wake for Gate {
-    fn wake(self: Arc<Self>) {
-        // Release: pairs with `is_open`. Acquire: with the other calls of this.
-        if self.unregistered.fetch_sub(1, Ordering::AcqRel) == 1 {
-            (self.on_open)();
-        }
-    }
+    sys::wake_by!(Self::register);
 }
 
 impl Drop for Gate {

@@ -17,7 +17,7 @@ mod state;
 
 use alloc::boxed::Box;
 use alloc::string::{String, ToString};
-use alloc::sync::Arc;
+use alloc::sync::{Arc, Weak};
 use core::sync::atomic::{AtomicU32, Ordering};
 
 use cell::Cell;
@@ -63,6 +63,7 @@ pub struct Route {
     cell: &'static Cell,
     /// A question to the owner that a snapshot gave up waiting for.
     pub count: sys::Mutex<Option<Pending<u64>>>,
+    this: Weak<Self>,
 }
 
 impl Route {
@@ -72,7 +73,7 @@ impl Route {
         credits: u32,
         origin: Arc<Origin>,
         directory: WeakDirectory,
-    ) -> Self {
+    ) -> Arc<Self> {
         let reach = if let Wire::Far(stream) = &wire { Some(stream.lane.reach()) } else { None };
         let mut state = State::default();
         (state.wire, state.credits, state.directory) = (wire, credits, directory.clone());
@@ -83,7 +84,7 @@ impl Route {
         cell.with(State::stop_listening);
         let (epoch, reach, is_from_host) =
             (AtomicU32::new(epoch.0), reach.map(sys::Mutex::new), origin.life.system == 0);
-        Self {
+        Arc::new_cyclic(|this| Self {
             plane,
             name,
             system,
@@ -95,7 +96,8 @@ impl Route {
             directory,
             cell,
             count: Default::default(),
-        }
+            this: this.clone(),
+        })
     }
 
     /// The owner's epoch.

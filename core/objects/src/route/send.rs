@@ -23,7 +23,7 @@ impl Route {
     /// Calls a method of an object, the short way if it can.
     #[inline(always)]
     pub fn call_on<M: Method>(
-        self: &Arc<Self>,
+        &self,
         (proxy, is_ordered): (&Arc<Proxy>, bool),
         arguments: M::Arguments,
         slices: &[Loan<'_>],
@@ -44,7 +44,7 @@ impl Route {
     /// Calls a method.
     #[inline(never)]
     pub fn call<M: Method>(
-        self: &Arc<Self>,
+        &self,
         aim: Aim<'_>,
         arguments: M::Arguments,
         slices: &[Loan<'_>],
@@ -66,7 +66,7 @@ impl Route {
     /// Calls a method, however full the queue is.
     #[inline(always)]
     pub fn insist<M: Method>(
-        self: &Arc<Self>,
+        &self,
         aim: Aim<'_>,
         arguments: M::Arguments,
         slices: &[Loan<'_>],
@@ -81,7 +81,7 @@ impl Route {
 
     /// Calls a constructor, whose reply resolves `proxy`.
     pub fn create<M: Method<Output = ()>>(
-        self: &Arc<Self>,
+        &self,
         proxy: &Arc<Proxy>,
         arguments: M::Arguments,
         slices: &[Loan<'_>],
@@ -105,7 +105,7 @@ impl Route {
     /// Makes one of the runtime's own calls, which never waits and is never refused. `waker` hears
     /// when it has ended, however it did.
     pub fn tell<M: Method<Output = ()>>(
-        self: &Arc<Self>,
+        &self,
         aim: Aim<'_>,
         arguments: M::Arguments,
         waker: Option<Waker>,
@@ -172,7 +172,7 @@ impl Route {
 
     #[inline(always)]
     fn pack<M: Method>(
-        self: &Arc<Self>,
+        &self,
         epoch: Epoch,
         arguments: M::Arguments,
         slices: &[Loan<'_>],
@@ -201,7 +201,7 @@ impl Route {
             Err(error) => return Err((error, arguments)),
         };
         let gate = (!handles.is_empty()).then(|| {
-            let route = self.clone();
+            let route = self.this.upgrade().expect("`new` shares it");
             Gate::new(handles, Life { system: self.system, epoch }, move || _ = route.pump())
         });
         // An owner needs no heap for a small call of a method.

@@ -3,12 +3,14 @@
 use alloc::boxed::Box;
 use alloc::string::String;
 use core::mem::transmute;
+use core::task::Waker;
+use core::time::Duration;
 
 use super::Local;
 use super::sync::{Ordering, fence};
 use crate::{CallError, Fault, Plane};
 
-// Each target's crate defines these.
+// `codelet-firmware` defines these.
 unsafe extern "Rust" {
     /// This core's own.
     safe fn codelet_local() -> &'static Local;
@@ -17,6 +19,11 @@ unsafe extern "Rust" {
     /// Calls `body(data)`, which must be safe, and returns `false` if that ran out of heap and was
     /// abandoned.
     fn codelet_guard(body: unsafe extern "C" fn(*mut ()), data: *mut ()) -> bool;
+    /// Calls `attempt` until it succeeds or the time is up.
+    safe fn codelet_wait(
+        timeout: Option<Duration>,
+        attempt: &mut dyn FnMut(&Waker) -> bool,
+    ) -> bool;
 }
 
 pub(crate) type Mutex<T> = spin::mutex::SpinMutex<T>;
@@ -131,10 +138,15 @@ pub(crate) fn heap_full(bytes: usize) -> CallError {
     }
 }
 
-/// Every core is a plane, and planes never wait.
+/// Only the program of a board with no host waits. Every other core is a plane.
 pub(crate) fn wait_for<T>(
-    _timeout: Option<core::time::Duration>,
-    _attempt: &mut dyn FnMut(Option<&core::task::Waker>) -> Option<T>,
+    timeout: Option<Duration>,
+    attempt: &mut dyn FnMut(Option<&Waker>) -> Option<T>,
 ) -> Option<T> {
-    None
+    let mut found = None;
+    codelet_wait(timeout, &mut |waker| {
+        found = attempt(Some(waker));
+        found.is_some()
+    });
+    found
 }

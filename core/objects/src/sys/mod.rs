@@ -13,7 +13,6 @@ use alloc::collections::VecDeque;
 use alloc::string::ToString;
 use core::cell::{Cell, RefCell};
 use core::fmt::Display;
-use core::sync::atomic::{AtomicU32, Ordering};
 
 #[cfg(target_os = "none")]
 pub(crate) use bare::*;
@@ -23,13 +22,42 @@ pub use hosted::*;
 #[cfg(not(target_os = "none"))]
 pub(crate) use wait::wait_for;
 
+use self::atomic::{AtomicU32, Ordering};
 use crate::encoding::Baggage;
 use crate::{CallError, Plane};
+
+/// Atomics that have compare-and-swap, even if the core does not.
+pub(crate) mod atomic {
+    #[cfg(target_has_atomic = "ptr")]
+    pub use core::sync::atomic::*;
+
+    #[cfg(not(target_has_atomic = "ptr"))]
+    pub use portable_atomic::*;
+}
+
+/// The method of `Wake`, as a call of a function. Without compare-and-swap, it has no `self`.
+macro_rules! wake_by {
+    ($function:path) => {
+        #[cfg(target_has_atomic = "ptr")]
+        fn wake(self: Arc<Self>) {
+            $function(self);
+        }
+
+        #[cfg(not(target_has_atomic = "ptr"))]
+        fn wake(this: Arc<Self>) {
+            $function(this);
+        }
+    };
+}
+pub(crate) use wake_by;
 
 /// Atomics and cells, which loom replaces.
 pub(crate) mod sync {
     #[cfg(not(loom))]
-    pub use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering, fence};
+    pub use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering, fence};
+
+    #[cfg(not(loom))]
+    pub use super::atomic::AtomicBool;
 
     #[cfg(loom)]
     pub use loom::cell::UnsafeCell;

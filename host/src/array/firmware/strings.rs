@@ -10,9 +10,10 @@ use object::{LittleEndian as LE, pod};
 /// Reads the strings, if there are any.
 ///
 /// A log gives the low 16 bits of a string's address, and the decoder looks for the whole. So it
-/// is shown a copy of the file in which the strings' section starts at 0.
+/// is shown a copy of a 64-bit file in which the strings' section starts at 0, as a 32-bit one's does.
 pub fn read(elf: &[u8]) -> Result<Option<Table>, Box<dyn Error>> {
-    let sections = FileHeader64::<LE>::parse(elf)?.sections(LE, elf)?;
+    let Ok(header) = FileHeader64::<LE>::parse(elf) else { return Ok(Table::parse(elf)?) };
+    let sections = header.sections(LE, elf)?;
     let mut copy = elf.to_vec();
     let symbols = sections.iter().find(|section| section.sh_type(LE) == SHT_SYMTAB);
     if let Some(((index, strings), symbols)) =

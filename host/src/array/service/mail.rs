@@ -65,7 +65,7 @@ impl Service<'_> {
                 self.end(slot, source, package.body == Body::Done)
             }
             (Body::Halted, job) => {
-                let cause = String::from_utf8_lossy(message).into_owned();
+                let cause = self.blueprint.program.explain(&String::from_utf8_lossy(message));
                 let Some(job) = job else {
                     let cause = format!("{} {cause}", self.seat.meter(source).name);
                     return Err(Loss { unit: Some(source), blame: Blame::Call, cause });

@@ -44,8 +44,9 @@ fn slices_strings_own_types_and_results_arrive_whole(universe: &Universe) {
     let path =
         Shape::Path { name: "道".into(), corners: vec![(-1, 2); 30], colour: Some([1, 2, 3]) };
     for probe in universe.planes().map(Probe::new_on) {
-        let list = probe.list("né", -4, &particles, "owned".into(), &vec![1, 2, 3], usize::MAX);
-        let expected = format!("\"né\" -4 {particles:?} \"owned\" [1, 2, 3] {}", usize::MAX);
+        let list =
+            probe.list("né", -4, &particles, "owned".into(), &vec![1, 2, 3], u32::MAX as usize);
+        let expected = format!("\"né\" -4 {particles:?} \"owned\" [1, 2, 3] {}", u32::MAX as usize);
         assert_eq!(list.wait(), Ok(expected));
         let list = probe.list("", 0, &[], String::new(), &[], 0);
         assert_eq!(list.wait().unwrap(), "\"\" 0 [] \"\" [] 0");

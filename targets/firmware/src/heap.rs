@@ -1,44 +1,46 @@
-//! A fixed heap for each hart, and what else `codelet-objects` asks of a core.
+//! A fixed heap for each core, and what else `codelet-objects` asks of a core.
 //!
-//! A hart allocates only from its own. A value that it has passed to another is freed back there.
+//! A core allocates only from its own. A value that it has passed to another is freed back there.
 
 use core::alloc::{GlobalAlloc, Layout};
 use core::ops::Range;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use codelet_core::window::MAX_UNITS;
 use codelet_objects::sys::Local;
 use rlsf::{GRANULARITY, Tlsf};
 use spin::mutex::SpinMutex;
 
-use crate::devices::hart_id;
-use crate::guard;
+use crate::start::own_index;
+use crate::{arch, guard};
+
+/// Finer size classes waste less of a large heap, and take more of a small one.
+const CLASSES: usize = if cfg!(target_pointer_width = "64") { 32 } else { 8 };
 
 struct Heap {
-    blocks: Tlsf<'static, u32, u32, 24, 32>,
+    blocks: Tlsf<'static, u32, u32, 24, CLASSES>,
     used: usize,
     /// The size of the last allocation, if it failed, and otherwise 0.
     refused: usize,
 }
 
-static HEAPS: [SpinMutex<Heap>; MAX_UNITS] =
-    [const { SpinMutex::new(Heap { blocks: Tlsf::new(), used: 0, refused: 0 }) }; MAX_UNITS];
+static HEAPS: [SpinMutex<Heap>; arch::CORES] =
+    [const { SpinMutex::new(Heap { blocks: Tlsf::new(), used: 0, refused: 0 }) }; arch::CORES];
 
-/// Where the first heap starts, and the size of each. Set before any other hart allocates.
+/// Where the first heap starts, and the size of each. Set before any other core allocates.
 static START: AtomicUsize = AtomicUsize::new(0);
 static SIZE: AtomicUsize = AtomicUsize::new(0);
 
-/// Shares out some RAM among the first `harts`.
+/// Shares out some RAM among the first `cores`.
 ///
 /// # Safety
 /// The RAM is free for good, and this is called once.
-pub unsafe fn divide(ram: Range<usize>, harts: usize) {
-    let size = ram.len() / harts / 4096 * 4096;
+pub unsafe fn divide(ram: Range<usize>, cores: usize) {
+    let size = ram.len() / cores / 64 * 64;
     START.store(ram.start, Relaxed);
     SIZE.store(size, Relaxed);
-    for (hart, heap) in HEAPS[..harts].iter().enumerate() {
-        let start = ptr::with_exposed_provenance_mut(ram.start + hart * size);
+    for (core, heap) in HEAPS[..cores].iter().enumerate() {
+        let start = ptr::with_exposed_provenance_mut(ram.start + core * size);
         let block =
             NonNull::new(ptr::slice_from_raw_parts_mut(start, size)).expect("RAM is not at 0");
         // SAFETY: the caller's, and the blocks do not overlap.
@@ -46,10 +48,10 @@ pub unsafe fn divide(ram: Range<usize>, harts: usize) {
     }
 }
 
-/// The free bytes of this hart's heap, its size, and the size that it has just refused, or 0.
+/// The free bytes of this core's heap, its size, and the size that it has just refused, or 0.
 #[unsafe(export_name = "codelet_heap")]
 pub fn room() -> [usize; 3] {
-    let (size, heap) = (SIZE.load(Relaxed), HEAPS[hart_id()].lock());
+    let (size, heap) = (SIZE.load(Relaxed), HEAPS[own_index()].lock());
     [size - heap.used, size, heap.refused]
 }
 
@@ -66,7 +68,7 @@ static ALLOCATOR: Allocator = Allocator;
 // SAFETY: each heap keeps that contract, and a block's address says which heap it is from.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let mut heap = HEAPS[hart_id()].lock();
+        let mut heap = HEAPS[own_index()].lock();
         // The last of the heap is the runtime's, so that it can say that the rest is full.
         let is_reserve = heap.used + cost(layout) > SIZE.load(Relaxed) / 32 * 31;
         let block =
@@ -77,6 +79,7 @@ unsafe impl GlobalAlloc for Allocator {
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        own_index();
         let mut heap = HEAPS[(block.addr() - START.load(Relaxed)) / SIZE.load(Relaxed)].lock();
         heap.used -= cost(layout);
         // SAFETY: the block came from this heap's `allocate`, with this layout.
@@ -84,13 +87,13 @@ unsafe impl GlobalAlloc for Allocator {
     }
 }
 
-struct Locals([Local; MAX_UNITS]);
+struct Locals([Local; arch::CORES]);
 
-// SAFETY: `codelet_local` gives a hart only its own, and no interrupt is ever taken.
+// SAFETY: `codelet_local` gives a core only its own, and refuses an interrupt handler.
 unsafe impl Sync for Locals {}
 
 #[unsafe(no_mangle)]
 pub fn codelet_local() -> &'static Local {
-    static LOCALS: Locals = Locals([const { Local::new() }; MAX_UNITS]);
-    &LOCALS.0[hart_id()]
+    static LOCALS: Locals = Locals([const { Local::new() }; arch::CORES]);
+    &LOCALS.0[own_index()]
 }

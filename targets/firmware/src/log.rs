@@ -1,11 +1,10 @@
-//! The defmt sink. Each hart has its own stream, so logging takes no lock.
+//! The defmt sink. Each core has its own stream, so logging takes no lock.
 
 use core::cell::{RefCell, RefMut};
 
 use codelet_core::package::Chunk;
-use codelet_core::window::MAX_UNITS;
 
-use crate::{devices, hart};
+use crate::{arch, start};
 
 struct Stream {
     encoder: defmt::Encoder,
@@ -14,9 +13,9 @@ struct Stream {
     is_open: bool,
 }
 
-struct Streams([RefCell<Stream>; MAX_UNITS]);
+struct Streams([RefCell<Stream>; arch::CORES]);
 
-// SAFETY: `own` gives a hart only its own stream, and no interrupt is ever taken.
+// SAFETY: `own` gives a core only its own stream, and refuses an interrupt handler.
 unsafe impl Sync for Streams {}
 
 static STREAMS: Streams = Streams(
@@ -26,16 +25,16 @@ static STREAMS: Streams = Streams(
             staged: Chunk::new(),
             is_open: false,
         })
-    }; MAX_UNITS],
+    }; arch::CORES],
 );
 
 fn own() -> RefMut<'static, Stream> {
-    STREAMS.0[devices::hart_id()].borrow_mut()
+    STREAMS.0[start::own_index()].borrow_mut()
 }
 
-/// Whether this hart is in the middle of a message.
+/// Whether this core is in the middle of a message.
 pub fn is_open() -> bool {
-    STREAMS.0[devices::hart_id()].try_borrow().map_or(true, |stream| stream.is_open)
+    STREAMS.0[start::own_index()].try_borrow().map_or(true, |stream| stream.is_open)
 }
 
 fn stage(staged: &mut Chunk, bytes: &[u8]) {
@@ -48,7 +47,7 @@ fn stage(staged: &mut Chunk, bytes: &[u8]) {
 }
 
 fn send(staged: &mut Chunk) {
-    if let Some(unit) = hart::unit() {
+    if let Some(unit) = start::unit() {
         unit.log(staged);
     }
     staged.clear();
@@ -57,7 +56,7 @@ fn send(staged: &mut Chunk) {
 #[defmt::global_logger]
 struct Logger;
 
-// SAFETY: a hart that acquires twice panics, and harts share no state.
+// SAFETY: a core that acquires twice panics, and cores share no state.
 unsafe impl defmt::Logger for Logger {
     fn acquire() {
         let Stream { encoder, staged, is_open } = &mut *own();

@@ -1,0 +1,79 @@
+//! The macros that only a board gives a meaning to.
+
+/// Makes a test target the firmware that runs these functions, each on a fresh board.
+///
+/// A `fn()` runs on core 0, and a `fn(Core)` on every core at once. One that is followed by
+/// `=> "text"` must panic or trap, with that text in its message. The file opens with `#![no_std]`
+/// and `#![no_main]`, and its `[[test]]` has `harness = false` and `test = false`.
+#[macro_export]
+macro_rules! tests {
+    ($($first:ident $(:: $rest:ident)* $(=> $message:literal)?),* $(,)?) => {
+        #[unsafe(no_mangle)]
+        fn codelet_main() -> ! {
+            use $crate::__private::firmware::test::{Function, Test, run};
+            static TESTS: &[Test] = &[$(Test {
+                name: concat!(stringify!($first) $(, "::", stringify!($rest))*),
+                fails_with: [$(Some($message),)? None][0],
+                run: |core| Function::call($first $(:: $rest)*, core),
+            }),*];
+            run(TESTS)
+        }
+    };
+}
+
+/// Puts a function or a static in one of the board's named memories, such as `tcm`.
+///
+/// On a board that has no such memory it goes in RAM, and on the host it stays where it would be.
+///
+/// ```
+/// use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
+///
+/// codelet::place!(tcm, static GAIN: AtomicU32 = AtomicU32::new(3););
+/// codelet::place!(tcm, #[inline(never)] fn amplify(sample: u32) -> u32 {
+///     sample * GAIN.load(Relaxed)
+/// });
+/// assert_eq!(amplify(2), 6);
+/// ```
+#[macro_export]
+macro_rules! place {
+    ($memory:ident, $item:item) => {
+        // Code and data cannot share an input section, so each item has its own.
+        #[cfg_attr(target_os = "none", unsafe(link_section = concat!(
+                            ".memory.", stringify!($memory), ".", module_path!(), ".", line!()
+                        )))]
+        $item
+    };
+}
+
+/// Makes a binary firmware that needs no host: core 0 runs `main`, and the others are its units.
+///
+/// `main` is a `fn(&Standalone) -> Result<(), impl Display>`. The file opens with `#![no_std]` and
+/// `#![no_main]`.
+#[macro_export]
+macro_rules! standalone {
+    ($image:path, $main:path $(,)?) => {
+        #[unsafe(no_mangle)]
+        fn codelet_main() -> ! {
+            $crate::__private::firmware::standalone::run(&$image, $main)
+        }
+    };
+}
+
+/// Makes a `fn()` the handler of a Cortex-M's interrupt, which `enable_interrupt` then turns on.
+///
+/// A handler can post to a `Feed`. One that allocates, logs or makes a call panics.
+#[macro_export]
+macro_rules! interrupt {
+    ($number:literal, $handler:expr $(,)?) => {
+        const _: () = {
+            #[unsafe(export_name = concat!("_codelet_interrupt_", $number))]
+            extern "C" fn handle() {
+                let handler: fn() = $handler;
+                handler();
+            }
+            // Nothing but the vector table names it.
+            #[used]
+            static KEPT: extern "C" fn() = handle;
+        };
+    };
+}

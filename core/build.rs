@@ -1,0 +1,5 @@
+//! Links the tests that run on a board.
+
+fn main() {
+    codelet_linker::link();
+}

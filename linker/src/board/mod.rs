@@ -1,0 +1,211 @@
+//! A board is data: one TOML file, which is built in or the user's own.
+
+mod file;
+mod script;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+
+use bytesize::ByteSize;
+use serde::Deserialize;
+
+macro_rules! built_in {
+    ($($name:literal),*) => {
+        [$(($name, include_str!(concat!("../../boards/", $name, ".toml")))),*]
+    };
+}
+
+/// Each built-in board's name and file. The first with a target is that target's default.
+pub const BUILT_IN: [(&str, &str); 6] = built_in![
+    "qemu-riscv64",
+    "qemu-riscv32",
+    "qemu-icicle",
+    "qemu-cortex-m7",
+    "qemu-cortex-m4",
+    "qemu-cortex-m0"
+];
+
+/// The variable that names the board for a build or a test that Cargo starts.
+pub const VARIABLE: &str = "CODELET_BOARD";
+
+/// What a board file describes: units behind a window.
+#[derive(Clone, Debug)]
+pub struct Description {
+    /// What its units' names start with.
+    pub name: String,
+    /// A line for a list.
+    pub about: String,
+    /// The most units.
+    pub cores: u64,
+    /// The bytes of the window, the only memory that the host maps.
+    pub window: u64,
+    /// Those of them that are for tasks' buffers.
+    pub buffer_memory: u64,
+    /// The bytes of each unit's local memory, or 0.
+    pub local_memory: u64,
+    /// The most calls in flight to a plane that its memory allows.
+    pub queue: u32,
+    /// `None` if the units are processes.
+    pub board: Option<Board>,
+}
+
+/// What firmware is built for, and how it is started.
+#[derive(Clone, Debug)]
+pub struct Board {
+    /// Rust's name for the target.
+    pub target: String,
+    /// What follows from that.
+    pub architecture: Architecture,
+    /// The cores that have a stack.
+    pub cores: u64,
+    /// The ticks in a second of the machine timer or of SysTick.
+    pub clock: u64,
+    /// The interrupts in a Cortex-M's vector table.
+    pub interrupts: u64,
+    /// The bytes of each core's stack.
+    pub stack: u64,
+    /// `ram`, `window`, perhaps `flash`, and any others.
+    pub memory: BTreeMap<String, Region>,
+    /// How each side interrupts the other.
+    pub doorbell: Doorbell,
+    /// Its launcher, unless it is flashed.
+    pub qemu: Option<Qemu>,
+    /// probe-rs's name for the chip.
+    pub chip: Option<String>,
+}
+
+/// A family of targets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Architecture {
+    /// Harts in machine mode.
+    RiscV {
+        /// Whether addresses have 64 bits.
+        is_wide: bool,
+        /// Their devices.
+        harts: Harts,
+    },
+    /// One ARMv6-M or ARMv7-M core.
+    CortexM,
+}
+
+/// The `[riscv]` table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Harts {
+    /// The address of the core-local interruptor.
+    pub clint: u64,
+    /// The hart that is unit 0.
+    #[serde(default)]
+    pub first_hart: u16,
+    /// Whether `rdtime` works in machine mode. It is quicker than the timer's register.
+    #[serde(default)]
+    pub has_rdtime: bool,
+}
+
+/// Some memory, at the address where the board's cores see it.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Region {
+    /// Its first byte.
+    pub origin: u64,
+    /// Its length.
+    pub size: ByteSize,
+}
+
+impl Region {
+    /// Its addresses.
+    pub fn range(self) -> Range<u64> {
+        self.origin..self.origin.saturating_add(self.size.0)
+    }
+}
+
+/// A 32-bit store to a device.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Store {
+    /// The register.
+    pub address: u64,
+    /// What is stored.
+    pub value: u32,
+}
+
+/// The `[doorbell]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Doorbell {
+    /// What the firmware does once, at its start.
+    #[serde(default)]
+    pub setup: Vec<Store>,
+    /// How the firmware rings the host.
+    pub host: Store,
+    /// How the host rings the first core. Each other's register is 4 bytes further on.
+    pub core: Store,
+    /// The interrupt that this raises on a Cortex-M.
+    #[serde(default)]
+    pub interrupt: u8,
+    /// What that interrupt's handler does to end it.
+    #[serde(default)]
+    pub clear: Vec<Store>,
+}
+
+/// The `[qemu]` table.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Qemu {
+    /// The emulator.
+    pub program: String,
+    /// The command that installs it.
+    pub install: String,
+    /// Those that choose the machine and load `{image}` on `{cores}` cores.
+    pub arguments: String,
+    /// The machine's main memory, in which the window lies.
+    pub ram: Region,
+}
+
+impl Description {
+    /// The one that has this name, if it is built in.
+    pub fn built_in(name: &str) -> Option<Self> {
+        if name == "process" {
+            return Some(Self {
+                name: name.into(),
+                about: "child processes".into(),
+                cores: file::MOST_CORES,
+                window: 3 << 30,
+                buffer_memory: 1 << 30,
+                local_memory: 0,
+                queue: file::LONGEST_QUEUE,
+                board: None,
+            });
+        }
+        let (_, text) = BUILT_IN.into_iter().find(|&(known, _)| known == name)?;
+        Some(file::parse(name, text).expect("a built-in board is sound"))
+    }
+
+    /// The built-in boards.
+    pub fn all() -> impl Iterator<Item = Self> {
+        BUILT_IN.into_iter().filter_map(|(name, _)| Self::built_in(name))
+    }
+
+    /// The one that a user names: it is built in, a file, or in `boards/`.
+    pub fn find(name: &str) -> Result<Self, String> {
+        if let Some(description) = Self::built_in(name) {
+            return Ok(description);
+        }
+        let is_path = name.to_ascii_lowercase().ends_with(".toml");
+        let path = if is_path { name.into() } else { format!("boards/{name}.toml") };
+        if !is_path && !Path::new(&path).is_file() {
+            return Err("the kinds of unit are threads, process, and the boards that \
+                        `codelet boards` lists"
+                .into());
+        }
+        file::read(Path::new(&path)).map_err(|cause| format!("{path}: {cause}"))
+    }
+}
+
+impl Board {
+    /// The only memory that the host maps.
+    pub fn window(&self) -> Region {
+        self.memory["window"]
+    }
+}
