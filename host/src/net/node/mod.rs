@@ -12,7 +12,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Access, access};
-use rustix::net::{Shutdown, shutdown};
+use rustix::net::{Shutdown, listen, shutdown};
 use rustls::{ServerConnection, Stream};
 
 pub use offer::parse_request;
@@ -95,6 +95,8 @@ impl Node {
         let port = TcpListener::bind(settings.listen).map_err(|cause| {
             Error::System(format!("cannot listen on {}: {cause}", settings.listen))
         })?;
+        // Every other machine of a lab may dial at once.
+        listen(&port, 1024).map_err(|cause| failed(cause.into()))?;
         let path = settings.socket.as_deref();
         let named = named::Listener::bind(path).map_err(|cause| match path {
             Some(path) => Error::System(format!("cannot make the socket {path:?}: {cause}")),

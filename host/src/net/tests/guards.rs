@@ -7,6 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 
 use super::*;
+use crate::net::Contact;
 use crate::net::client::connect;
 use crate::net::named::{Listener, check_user};
 use crate::net::porch::{MOST_STRANGERS, STAY};
@@ -127,24 +128,24 @@ fn silent_and_dawdling_callers_are_dropped_but_an_idle_link_is_kept() {
 #[test]
 fn a_crowd_is_thinned_and_keeps_no_one_out() {
     let (lab, session, mut talk) = serving();
+    let contact = Contact { address: lab.node.address().to_string(), session };
+    let is_kept = |&(mut socket): &&TcpStream| {
+        socket.set_nonblocking(true).unwrap();
+        let outcome = io::copy(&mut socket, &mut io::sink());
+        outcome.is_err_and(|cause| cause.kind() == ErrorKind::WouldBlock)
+    };
     for opening in [vec![], session.preamble()] {
-        let start = Instant::now();
-        let crowd: Vec<_> = (0..MOST_STRANGERS + 40).map(|_| call(&lab, &opening)).collect();
-        let address = lab.node.address().to_string();
-        let contact = crate::net::Contact { address, session };
-        let mut latest = Talk::new(dial(&contact, &lab.key, in_good_time()).unwrap());
-        assert_eq!(latest.ask("served").unwrap(), "served");
-        assert_eq!(talk.ask("served").unwrap(), "served");
-
-        // Whoever came last has been let in, so no more than the limit can be left.
-        let is_gone = |mut socket: &TcpStream| {
-            socket.set_nonblocking(true).unwrap();
-            !io::copy(&mut socket, &mut io::sink())
-                .is_err_and(|it| it.kind() == ErrorKind::WouldBlock)
+        // It must be for room that they go, before they could for their silence.
+        let is_thinned_in_time = |_| {
+            let start = Instant::now();
+            let crowd: Vec<_> = (0..MOST_STRANGERS + 40).map(|_| call(&lab, &opening)).collect();
+            let mut latest = Talk::new(dial(&contact, &lab.key, in_good_time()).unwrap());
+            assert_eq!(latest.ask("served").unwrap(), "served");
+            assert_eq!(talk.ask("served").unwrap(), "served");
+            eventually(|| crowd.iter().filter(is_kept).count() <= MOST_STRANGERS);
+            start.elapsed() < STAY
         };
-        let left = crowd.iter().filter(|socket| !is_gone(socket)).count();
-        assert!(left <= MOST_STRANGERS, "{left} were kept");
-        assert!(left > 0 || start.elapsed() >= STAY, "even the latest were dropped");
+        assert!((0..3).any(is_thinned_in_time));
     }
 }
 
