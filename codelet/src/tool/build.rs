@@ -11,6 +11,8 @@ use codelet::Error;
 use codelet::cli::{self, Failure};
 use serde::Serialize;
 
+pub const INSTALL_PROBE_RS: &str = "cargo install probe-rs-tools --locked";
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A name that `codelet boards` lists, or a board file
@@ -84,7 +86,7 @@ fn probe_rs(task: &str, chip: &str, image: Option<&Path>) -> Result<(), Failure>
         Ok(status) if status.success() => Ok(()),
         Ok(status) => Err(Failure::failed(format_args!("`probe-rs {task}` failed ({status})"))),
         Err(cause) if cause.kind() == ErrorKind::NotFound => {
-            let install = "cargo install probe-rs-tools --locked".into();
+            let install = INSTALL_PROBE_RS.into();
             Err(Error::Missing { what: "probe-rs".into(), install }.into())
         }
         Err(cause) => Err(Failure::failed(format_args!("cannot run probe-rs: {cause}"))),

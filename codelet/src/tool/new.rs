@@ -71,7 +71,7 @@ pub fn run(Arguments { directory }: &Arguments) -> Result<(), Failure> {
         create(&path, &text)
             .map_err(|cause| Failure::failed(format_args!("cannot write {path:?}: {cause}")))?;
     }
-    let advice = "cargo run\n  cargo run -- --on qemu-riscv64:4\n  cargo test";
+    let advice = "cargo run\n  cargo run -- --on qemu-riscv64:4\n  cargo test\n  codelet describe";
     // With stderr closed, there is still the project.
     let _ = writeln!(io::stderr(), "Made `{name}` in {directory:?}. There, try:\n  {advice}");
     Ok(())

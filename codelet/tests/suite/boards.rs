@@ -106,6 +106,24 @@ fn boards_lists_the_built_in_and_the_users_own() {
 }
 
 #[test]
+fn firmware_describes_itself_in_a_section_that_is_not_loaded() {
+    let built = finish(Command::new(TOOL).args(["build", "qemu-cortex-m4", "--quick", "--json"]));
+    let built: Value = serde_json::from_str(&built.stdout).unwrap();
+    let image = built["image"].as_str().unwrap();
+    // Binutils lists the sections that a segment holds.
+    let segments = finish(Command::new("readelf").args(["--segments", image])).stdout;
+    assert!(segments.contains(".text") && !segments.contains(".codelet"), "{segments}");
+
+    let signature = "stock(seed: [u8; 8], nanos: u64, inputs: Inputs<u64>, value: &mut [u64])";
+    assert_says(&finish(Command::new(TOOL).args(["describe", image])), 0, &[signature]);
+    let call = ["call", image, "stock", "[1,0,0,0,0,0,0,0]", "0", "[[2],[3]]", "1", "--json"];
+    let value = format!("[{}]", 0x9E37_79B9_7F4A_7C15_u64.wrapping_mul(6));
+    assert_says(&finish(Command::new(TOOL).args(call)), 0, &[&value, "qemu-cortex-m4/0"]);
+    let on_processes = finish(Command::new(TOOL).args(call).args(["--on", "process:1"]));
+    assert_says(&on_processes, 2, &["is firmware: name only boards"]);
+}
+
+#[test]
 fn build_gives_an_images_sizes_and_flash_hands_it_to_probe_rs() {
     let built = finish(Command::new(TOOL).args(["build", "qemu-cortex-m4", "--quick", "--json"]));
     assert_says(&built, 0, &[]);

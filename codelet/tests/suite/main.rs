@@ -1,5 +1,6 @@
 //! The `codelet` crate as its users meet it: the tool from end to end, and the compiler's errors.
 
+mod asking;
 mod bad_input;
 mod boards;
 mod images;
