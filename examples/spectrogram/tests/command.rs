@@ -39,7 +39,7 @@ fn each_frame_has_its_own_tone_or_is_counted_as_lost() {
     // All the first fits the queues, however slow the host is. The second may overrun them.
     for (rate, frames, depth) in [(8000, 24, 64), (192_000, 300, 1)] {
         staircase(&directory.path().join("a.wav"), rate, frames);
-        let arguments = format!("a.wav --png a.png --depth {depth} --json");
+        let arguments = format!("a.wav --png a.png --depth {depth} --json --trace t.json");
         let result = json(spectrogram(directory.path(), &arguments));
         let file = BufReader::new(File::open(directory.path().join("a.png")).unwrap());
         let mut pixels = vec![0; frames * 128 * 3];
@@ -49,6 +49,8 @@ fn each_frame_has_its_own_tone_or_is_counted_as_lost() {
         let lost = peaks.iter().filter(|peak| peak.is_null()).count();
         assert_eq!((peaks.len(), &result["lost"]), (frames, &lost.into()));
         assert!(lost == 0 || depth == 1 && lost < frames, "{lost} were lost");
+        let trace = fs::read_to_string(directory.path().join("t.json")).unwrap();
+        assert!(trace.matches("\"name\":\"spectrum").count() >= frames - lost);
         for (frame, peak) in peaks.iter().enumerate() {
             let bin = frame % 100 + 10;
             let pixel = |bin: usize| pixels.as_chunks::<3>().0[(127 - bin) * frames + frame];

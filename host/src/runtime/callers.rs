@@ -58,7 +58,7 @@ impl Callers {
         let report = runtime.report(&run, &before, &after, end - start);
         if let (Some(trace), Some(spans)) = (trace, &run.spans) {
             let units = runtime.unit_names();
-            let unlisted = usize::from(report.units.first().map(|it| &it.name) != units.first());
+            let unlisted = usize::from(!runtime.has_threads);
             for lap in std::mem::take(&mut lock(&run.abroad).laps) {
                 spans.ran_elsewhere(lap.into_span(runtime.image, units.len(), [start, end]));
             }

@@ -65,7 +65,7 @@ pub struct Opened {
 #[derive(Debug, Default)]
 pub struct Trace {
     units: Vec<Arc<str>>,
-    /// How many of the first of those get no track.
+    /// How many of the first of those only run closures. They get a track only if they have run some.
     unlisted: usize,
     time: Range<Nanos>,
     spans: Vec<Span>,

@@ -57,7 +57,7 @@ impl Tracer {
         recorder
     }
 
-    /// Ends the recording of a run. The first `unlisted` of its units get no track.
+    /// Ends the recording of a run. The first `unlisted` of its units only run closures.
     pub fn stop(
         &self,
         recorder: &Arc<Recorder>,

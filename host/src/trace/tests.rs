@@ -79,7 +79,9 @@ fn a_track_has_one_thing_at_a_time() {
         recorder.ran(Span { task, kind: "k", unit, start, end, earliest, cluster: None });
     }
     tracer.record(|_| Event::Steal { from: "thread".into(), to: "lab".into(), tasks: 3, at: 85 });
-    let page = page(&tracer.stop(&recorder, (vec!["thread".into(), "hart".into()], 0), 0..100));
+    let trace = tracer.stop(&recorder, (vec!["thread".into(), "hart".into()], 0), 0..100);
+    let (page, of_hart) = (page(&trace), page(&Trace { unlisted: 1, ..trace }));
+    assert_eq!([&of_hart["losses"]["running"], &of_hart["losses"]["starved"]], [50, 50]);
     tracer.record(|_| unreachable!("nothing is traced"));
 
     let tracks = json!([

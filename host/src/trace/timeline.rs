@@ -12,7 +12,8 @@ use crate::clock::Nanos;
 #[serde(rename_all = "lowercase")]
 pub enum Role {
     Unit,
-    /// More of a unit: its blocking and communication tasks, which run beside its others.
+    /// What is not counted among the units: blocking and communication tasks, which run beside a
+    /// unit's others, and a caller that only runs closures.
     Spare,
     Manager,
     Memory,
@@ -76,7 +77,11 @@ impl<'a> Timeline<'a> {
 
             own.sort_by_key(|&span| self.times[span].start);
             let (first, mut lanes) = (self.tracks.len(), Lanes::default());
-            self.add_track(&units[unit], 0, Role::Unit);
+            self.add_track(
+                &units[unit],
+                0,
+                if unit < *unlisted { Role::Spare } else { Role::Unit },
+            );
             for span in own {
                 let lane = lanes.take(self.times[span].clone());
                 if first + lane == self.tracks.len() {

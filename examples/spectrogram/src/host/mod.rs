@@ -3,7 +3,7 @@
 mod picture;
 mod recording;
 
-use std::{fmt, path::PathBuf, process::ExitCode};
+use std::{fmt, path::PathBuf, process::ExitCode, time::Instant};
 
 use clap::Parser;
 use codelet::{
@@ -37,8 +37,8 @@ pub fn main() -> ExitCode {
 fn run(Args { wav, png, depth, options }: &Args) -> Result<(), Failure> {
     let (samples, rate) = recording::read(wav)
         .map_err(|cause| Failure::bad_input(format_args!("cannot use {wav:?}: {cause}")))?;
-    if options.trace.is_some() {
-        return Err(Failure::bad_input("there is no graph for --trace to show"));
+    if options.dot.is_some() {
+        return Err(Failure::bad_input("there is no graph for --dot to write"));
     }
     let universe = Universe::start(&spectrogram::IMAGE, options.on.clone())?;
     let plane = universe.planes().last().expect("a universe has a plane");
@@ -51,11 +51,18 @@ fn run(Args { wav, png, depth, options }: &Args) -> Result<(), Failure> {
     let picture = png.as_deref().map(Picture::create).transpose()?;
 
     let mut spectra = Vec::new();
-    for block in blocks {
-        let Block { lost, items } = block?;
-        spectra.extend((0..lost).map(|_| None));
-        spectra.extend((items.len() == BINS).then_some(Some(items)));
-    }
+    options.traced(|mut trace| {
+        let mut last = Instant::now();
+        for block in blocks {
+            let (Block { lost, items }, start) = (block?, last);
+            last = Instant::now();
+            let name = if lost > 0 { "spectrum, after a loss" } else { "spectrum" };
+            trace.iter_mut().for_each(|trace| trace.add(plane.name(), name, start..last));
+            spectra.extend((0..lost).map(|_| None));
+            spectra.extend((items.len() == BINS).then_some(Some(items)));
+        }
+        Ok(())
+    })?;
     picture.map(|picture| picture.write(&spectra)).transpose()?;
 
     let loudest = |spectrum: &Vec<f32>| {
