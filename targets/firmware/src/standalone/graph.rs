@@ -30,7 +30,7 @@ pub struct GraphError {
     pub task: usize,
     /// Its kernel.
     pub kernel: &'static str,
-    /// The first 96 bytes of the reason.
+    /// The first 80 bytes of the reason.
     pub cause: Cause,
 }
 

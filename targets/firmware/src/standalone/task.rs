@@ -23,7 +23,7 @@ pub struct Task {
 }
 
 /// The start of the reason why a task failed.
-pub type Cause = heapless::String<96>;
+pub type Cause = heapless::String<80>;
 
 /// The task that each unit has been given, until it has ended.
 static ORDERS: [AtomicPtr<Task>; arch::CORES] =
