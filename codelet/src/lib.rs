@@ -58,13 +58,13 @@ pub use codelet_firmware::{
 #[cfg(not(target_os = "none"))]
 pub use codelet_host::{
     Access, Buffers, Cancel, Cell, Communication, Data, Error, Graph, Lends, Limit, LinkReport,
-    Loan, Passed, Placement, Progress, Report, SubsystemReport, Trace, UnitReport, Universe, Work,
-    with,
+    Loan, Passed, Placement, Progress, Report, Snapshot, SubsystemReport, SubsystemStatus, Trace,
+    UnitActivity, UnitReport, UnitStatus, Universe, Wait, Work, with,
 };
 pub use codelet_macros::{kernel, object, value};
 pub use codelet_objects::{
-    CallError, Directory, Lend, Object, Pending, Plane, Pointer, Region, Shared, Space, System,
-    Value,
+    CallError, Directory, Lend, Object, Pending, Plane, PlaneStatus, Pointer, Region, Shared,
+    Space, System, Value,
 };
 #[cfg(not(target_os = "none"))]
 pub use outlet::{Block, Blocks};
@@ -88,7 +88,8 @@ pub mod __private {
     #[cfg(not(target_os = "none"))]
     pub use codelet_host::{Level, log, serve_if_plane};
     pub use codelet_objects::{
-        Fault, Method, Operation, RawHandle, Slices, Target, postcard_schema, serde, serve,
+        Fault, Method, Operation, RawHandle, Slices, Steadiness, Target, Unsteady, postcard_schema,
+        serde, serve,
     };
     #[cfg(target_os = "none")]
     pub use defmt;

@@ -22,6 +22,8 @@ pub struct Method {
     /// As errors give it: `Counter::add`.
     path: String,
     role: Role,
+    /// Whether it takes `&self`.
+    is_shared: bool,
     docs: Vec<Attribute>,
     conditions: Vec<Attribute>,
     parameters: Vec<Parameter>,
@@ -57,6 +59,8 @@ impl Method {
         };
         let is_object =
             |ty: &Type| ty.to_token_stream().to_string() == object.to_token_stream().to_string();
+        let is_shared =
+            receiver.iter().flat_map(Clone::clone).all(|token| token.to_string() != "mut");
         let role = match receiver.as_ref().map(TokenStream::to_string) {
             Some(text) if text.contains(':') => {
                 return Err(Error::new_spanned(
@@ -105,6 +109,7 @@ impl Method {
             path: format!("{object_name}::{}", signature.ident),
             name: signature.ident,
             role,
+            is_shared,
             docs: attributes("doc"),
             conditions: attributes("cfg"),
             parameters,
@@ -171,7 +176,15 @@ impl Method {
                 #target.create(#path, || <#object>::#name(#(#names),*))
             },
             Role::Borrowing => {
-                quote!(#target.with(false, |#this: &mut #object| <#object>::#name(#this, #(#names),*)))
+                let is_shared = self.is_shared;
+                quote! {
+                    #[allow(unused_imports)]
+                    use ::codelet::__private::Unsteady as _;
+                    #target.with(
+                        const { #is_shared & ::codelet::__private::Steadiness::<#object>::IS_STEADY },
+                        |#this: &mut #object| <#object>::#name(#this, #(#names),*),
+                    )
+                }
             }
             Role::Consuming => {
                 quote!(#target.take().map(|#this| <#object>::#name(#this, #(#names),*)))

@@ -66,7 +66,7 @@ fn a_method_that_outgrows_its_harts_heap_loses_only_an_object_that_it_may_have_c
         };
         probe.report("kept".into());
         let free = free_after(probe.hoard(1 << 30));
-        let probe = Probe::new_on(&hart);
+        assert_eq!(probe.reports().wait().unwrap(), ["kept"]);
 
         free_after(probe.report_and_hoard("half".into(), 1 << 30));
         assert!(matches!(probe.reports().wait(), Err(CallError::Poisoned { .. })));

@@ -91,3 +91,17 @@ fn a_guest_hears_that_another_is_lost() {
         assert_eq!(machine.finish(ledger.push(3)), Err(lost));
     });
 }
+
+#[test]
+fn only_an_object_that_a_shared_reference_cannot_spoil_is_steady() {
+    use std::cell::{Cell, RefCell};
+
+    use codelet_objects::{Steadiness, Unsteady};
+    let verdicts = [
+        Steadiness::<(Vec<String>, crate::ledger::LedgerHandle)>::IS_STEADY,
+        Steadiness::<Cell<u8>>::IS_STEADY,
+        Steadiness::<Vec<Box<RefCell<u8>>>>::IS_STEADY,
+        Steadiness::<spin::mutex::SpinMutex<u8>>::IS_STEADY,
+    ];
+    assert_eq!(verdicts, [true, false, false, false]);
+}

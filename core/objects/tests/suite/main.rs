@@ -29,6 +29,7 @@ mod __private {
     pub use codelet_core::kernel::{Fingerprint, Function, Item, Service};
     pub use codelet_core::signature;
     pub use codelet_objects::{
-        Fault, Method, Operation, RawHandle, Slices, Target, postcard_schema, serde, serve,
+        Fault, Method, Operation, RawHandle, Slices, Steadiness, Target, Unsteady, postcard_schema,
+        serde, serve,
     };
 }
