@@ -26,8 +26,13 @@ fn a_frozen_unit_is_noticed_and_a_busy_one_is_left_alone() {
         with_no_heartbeats_a_unit_can_be_stopped_for_long,
     ];
     thread::scope(|scope| {
-        for kind in &KINDS[..1] {
+        for kind in KINDS {
             cases.into_iter().for_each(|case| _ = scope.spawn(move || case(kind)));
+        }
+        for board in
+            ["qemu-riscv32", "qemu-icicle", "qemu-cortex-m7", "qemu-cortex-m4", "qemu-cortex-m0"]
+        {
+            scope.spawn(|| a_call_to_a_unit_that_froze_in_its_sleep_fails(board));
         }
     });
 }

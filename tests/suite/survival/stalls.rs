@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use codelet::Limit;
+use codelet::{Limit, Snapshot, UnitActivity};
 use codelet_tests::data::increment;
 use codelet_tests::objects::Counter;
 use codelet_tests::stalls::stall;
@@ -51,13 +51,13 @@ fn a_snapshot_says_who_waits_for_what() {
                 snapshot = universe.snapshot();
                 snapshot.waits.len() == 4
                     && snapshot.planes[1].waiters == 1
-                    && snapshot.subsystems[0].units[0].tasks.is_empty()
+                    && snapshot.subsystems[0].units[0].state == UnitActivity::Idle
             });
             barrier.open();
             assert_eq!(snapshot.to_string(), expected);
             assert_eq!((snapshot.frames, snapshot.planes[1].objects), (2, None));
             let text = serde_json::to_string(&snapshot).unwrap();
-            assert!(snapshot.eq(&serde_json::from_str(&text).unwrap()));
+            assert_eq!(serde_json::from_str::<Snapshot>(&text).unwrap(), snapshot);
         });
         graph.run().unwrap();
     });
