@@ -8,6 +8,9 @@
 mod array;
 mod clock;
 mod data;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod description;
 mod error;
 mod graph;
 mod log;

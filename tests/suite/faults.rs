@@ -79,14 +79,21 @@ fn firmware_that_lacks_a_kernel_is_never_given_it() {
 }
 
 #[test]
-fn firmware_whose_kernel_has_another_signature_is_refused_by_its_name() {
+fn firmware_whose_kernel_has_another_signature_is_refused_with_both_signatures() {
     #[codelet::kernel]
     fn increment(_counts: &mut [u64]) {}
     codelet::image!(overflow, increment);
-    let error = try_start(&IMAGE, &prebuilt("threads:1,qemu-riscv64:2")).err().unwrap();
-    let cause = "the image has no `increment` with the host's signature".into();
-    assert_eq!(error, Error::Board { board: "qemu-riscv64".into(), cause });
-    assert!(!error.is_bad_input());
+    let program = format!("process:1={}", env!("CARGO_BIN_EXE_codelet-tests"));
+    for (placement, board) in
+        [(prebuilt("threads:1,qemu-riscv64:2"), "qemu-riscv64"), (program, "process")]
+    {
+        let error = try_start(&IMAGE, &placement).err().unwrap();
+        let cause = "the image has no `increment` with the host's signature\n  \
+                     the host has `increment(_counts: &mut [u64])`\n  \
+                     the image has `increment(counts: &mut [u32])`";
+        assert_eq!(error, Error::Board { board: board.into(), cause: cause.into() });
+        assert!(!error.is_bad_input());
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use codelet::cli::{self, Failure};
 use serde::Serialize;
 
-use super::image::{self, Form, Function, Image};
+use super::image::{self, Function, Image};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -60,12 +60,7 @@ pub fn run(Arguments { image, json }: &Arguments) -> Result<(), Failure> {
             Some(object) => listing.objects.entry(object).or_default().push(entry),
             None => listing.kernels.push(entry),
         }
-        let values = parameters.iter().filter_map(|parameter| match &parameter.form {
-            Form::Value(ty) => Some(ty),
-            _ => None,
-        });
-        let types = values.chain([result]).flat_map(|ty| ty.parts());
-        listing.types.extend(types.filter_map(|ty| ty.definition()));
+        listing.types.extend(function.types());
     }
     cli::print(*json, &listing)
 }

@@ -19,6 +19,7 @@ use super::machine::Machine;
 use super::{Array, Program, process, qemu};
 use crate::Error;
 use crate::data::Window;
+use crate::description::signature;
 use crate::runtime::Bell;
 
 /// It takes about 50 ms on an idle machine.
@@ -129,10 +130,10 @@ impl<'a> Link<'a> {
     }
 
     /// Waits until the image has said what it has, and checks that.
-    pub fn greet(&mut self, Blueprint { array, image, .. }: &Blueprint) -> Result<(), Error> {
+    pub fn greet(&mut self, blueprint: &Blueprint) -> Result<(), Error> {
         let identity = self.await_boot(|link| Ok(Identity::read(&*link.port.memory)));
-        let functions = identity.and_then(|identity| self.match_functions(identity, image));
-        self.functions = functions.map_err(|cause| array.kind.error(cause))?;
+        let functions = identity.and_then(|identity| self.match_functions(identity, blueprint));
+        self.functions = functions.map_err(|cause| blueprint.array.kind.error(cause))?;
         Ok(())
     }
 
@@ -205,7 +206,7 @@ impl<'a> Link<'a> {
     fn match_functions(
         &mut self,
         identity: Identity,
-        image: &Image,
+        Blueprint { array, program, image, .. }: &Blueprint,
     ) -> Result<Vec<Option<u32>>, String> {
         if identity.version != VERSION {
             let version = identity.version;
@@ -224,7 +225,17 @@ impl<'a> Link<'a> {
                 matches!(function.service, Service::Kernel(_)) && !theirs.iter().any(is_namesake);
             match index {
                 None if !is_left_out => {
-                    Err(format!("the image has no `{}` with the host's signature", function.name))
+                    let namesake = theirs.iter().find(|&function| is_namesake(function));
+                    let theirs = namesake.and_then(|&[fingerprint, _]| {
+                        signature(fingerprint, &program.elf, array.image.as_deref())
+                    });
+                    let ours = signature(function.fingerprint, &[], None);
+                    let sides = [("host", ours), ("image", theirs)].into_iter();
+                    let sides = sides.filter_map(|(side, signature)| {
+                        Some(format!("\n  the {side} has {}", signature?))
+                    });
+                    let (name, sides) = (function.name, String::from_iter(sides));
+                    Err(format!("the image has no `{name}` with the host's signature{sides}"))
                 }
                 _ => Ok(index.map(|index| index as u32)),
             }

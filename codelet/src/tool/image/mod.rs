@@ -1,13 +1,11 @@
 //! Another program's image: finding it, reading what it says of itself, and starting it.
 
-mod description;
 #[cfg(test)]
 mod tests;
-mod values;
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{env, fs};
 
 use codelet::__private::boards::Program;
 use codelet::cli::Failure;
@@ -16,11 +14,9 @@ use codelet_core::buffer::Mode;
 use codelet_core::kernel::{self, Project, Service, Traits};
 use codelet_core::signature::Role;
 use codelet_core::view::{Merge, merge};
-use object::{Object, ObjectSection};
 use serde_json::Value;
 
-pub use description::{Description, Form, Function, Items, Parameter};
-pub use values::Type;
+pub use codelet_host::description::{Description, Form, Function, Items, Parameter, Type};
 
 pub const HELP: &str = "A program, firmware, or a package's directory, which is built first";
 
@@ -32,7 +28,7 @@ pub struct Image {
 impl Image {
     pub fn open(path: &Path) -> Result<Self, Failure> {
         let path = if path.is_dir() { build(path)? } else { path.into() };
-        let description = read(&path).map_err(|cause| {
+        let description = Description::of_file(&path).map_err(|cause| {
             Failure::bad_input(format_args!("cannot use {path:?} as an image: {cause}"))
         })?;
         Ok(Self { path, description })
@@ -78,14 +74,6 @@ pub fn pick<'a, T>(
         _ if names.is_empty() => Err(format!("{lack} `{name}`, nor any other")),
         _ => Err(format!("{lack} `{name}`; it has {}", names.join(", "))),
     }
-}
-
-fn read(path: &Path) -> Result<Description, String> {
-    let file = fs::File::open(path).map_err(|cause| cause.to_string())?;
-    let file = object::ReadCache::new(file);
-    let elf = object::File::parse(&file).map_err(|_| "it is not an ELF file, or is cut off")?;
-    let section = elf.section_by_name(".codelet").ok_or("it has no `codelet::image!`")?;
-    Ok(Description::read(section.data().map_err(|cause| cause.to_string())?)?)
 }
 
 /// Builds the package in a directory as `cargo run` would, and returns its binary.

@@ -1,12 +1,20 @@
 //! The records of an image's `.codelet` section; see `codelet_core::signature`.
 
+mod excerpt;
+mod values;
+
+use std::collections::BTreeMap;
 use std::fmt;
+use std::fs::File;
+use std::path::Path;
 
 use codelet_core::buffer::Mode;
 use codelet_core::signature::{Extent, FORMAT, Role};
+use object::{Object, ObjectSection, ReadCache, ReadRef};
 use serde::Deserialize;
 
-use super::values::Type;
+pub use excerpt::{Excerpt, printable};
+pub use values::Type;
 
 #[derive(Deserialize)]
 enum Record {
@@ -56,22 +64,65 @@ pub struct Items {
     pub number: String,
 }
 
-impl Description {
-    /// Picks the image that the binary serves.
-    pub fn read(mut section: &[u8]) -> Result<Self, &'static str> {
-        const DAMAGED: &str = "its description is damaged: build it again";
-        let (mut images, mut main) = (Vec::new(), None);
-        while let [format, record @ ..] = section {
-            if *format != FORMAT {
-                return Err("it was built with another version of codelet");
-            }
-            let (record, rest) = postcard::take_from_bytes(record).map_err(|_| DAMAGED)?;
-            match record {
-                Record::Image(image) => images.push(image),
-                Record::Main(fingerprints) => main = Some(fingerprints),
-            }
-            section = rest;
+const DAMAGED: &str = "its description is damaged: build it again";
+
+fn section_of<'a>(file: impl ReadRef<'a>) -> Result<Vec<u8>, String> {
+    let elf = object::File::parse(file).map_err(|_| "it is not an ELF file, or is cut off")?;
+    let section = elf.section_by_name(".codelet").ok_or("it has no `codelet::image!`")?;
+    section.data().map(Vec::from).map_err(|cause| cause.to_string())
+}
+
+fn section_of_file(path: &Path) -> Result<Vec<u8>, String> {
+    section_of(&ReadCache::new(File::open(path).map_err(|cause| cause.to_string())?))
+}
+
+/// The images, and the fingerprints of the one that the binary serves if it says.
+fn records(mut section: &[u8]) -> Result<(Vec<Description>, Option<Vec<u64>>), &'static str> {
+    let (mut images, mut main) = (Vec::new(), None);
+    while let [format, record @ ..] = section {
+        if *format != FORMAT {
+            return Err("it was built with another version of codelet");
         }
+        let (record, rest) = postcard::take_from_bytes(record).map_err(|_| DAMAGED)?;
+        match record {
+            Record::Image(image) => images.push(image),
+            Record::Main(fingerprints) => main = Some(fingerprints),
+        }
+        section = rest;
+    }
+    Ok((images, main))
+}
+
+/// The signature of the function with this fingerprint, and the declarations of its types. It is
+/// looked for in `firmware`, or else in a program, which is this one by default.
+pub(crate) fn signature(
+    fingerprint: u64,
+    firmware: &[u8],
+    program: Option<&Path>,
+) -> Option<String> {
+    let section = match firmware {
+        [] => section_of_file(program.unwrap_or(Path::new("/proc/self/exe"))),
+        _ => section_of(firmware),
+    };
+    let (images, _) = records(&section.ok()?).ok()?;
+    let function = images
+        .iter()
+        .flat_map(|image| &image.functions)
+        .find(|it| it.fingerprint == fingerprint)?;
+    let types = BTreeMap::from_iter(function.types());
+    let parts = [function.to_string()].into_iter().chain(types.into_values());
+    Some(Vec::from_iter(parts.map(|part| format!("`{}`", printable(part.chars())))).join(" with "))
+}
+
+impl Description {
+    /// Reads the image that a program or a firmware file serves.
+    pub fn of_file(path: &Path) -> Result<Self, String> {
+        Ok(Self::read(&section_of_file(path)?)?)
+    }
+
+    /// Picks the image that the binary serves.
+    pub fn read(section: &[u8]) -> Result<Self, &'static str> {
+        let (mut images, main) = records(section)?;
         if let Some(main) = main {
             images.retain(|image| image.functions.iter().map(|it| &it.fingerprint).eq(&main));
             images.truncate(1);
@@ -91,6 +142,15 @@ impl Function {
     /// The name of its object, unless it is a kernel.
     pub fn object(&self) -> Option<&str> {
         self.name.split_once("::").map(|(object, _)| object)
+    }
+
+    /// The name and the declaration of each struct and enum that it passes by value.
+    pub fn types(&self) -> impl Iterator<Item = (&str, String)> {
+        let values = self.parameters.iter().filter_map(|parameter| match &parameter.form {
+            Form::Value(ty) => Some(ty),
+            _ => None,
+        });
+        values.chain([&self.result]).flat_map(Type::parts).filter_map(Type::definition)
     }
 
     /// Its name without its object's.

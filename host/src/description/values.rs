@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::tool::graph_file::Excerpt;
+use super::Excerpt;
 
 #[derive(Deserialize)]
 pub struct Type {
