@@ -108,4 +108,12 @@ mod manual {
     mod data {}
     #[doc = include_str!("../../docs/objects.md")]
     mod objects {}
+    #[doc = include_str!("../../docs/clusters.md")]
+    mod clusters {}
+    #[doc = include_str!("../../docs/coming-from.md")]
+    mod coming_from {}
+    #[doc = include_str!("../../docs/tracing.md")]
+    mod tracing {}
+    #[doc = include_str!("../../docs/tutorial.md")]
+    mod tutorial {}
 }

@@ -3,7 +3,7 @@
 use std::{fmt, fs};
 
 use codelet::cli::{self, Failure};
-use codelet_host::{Snapshot, Wait};
+use codelet::{Snapshot, Wait};
 use serde::Serialize;
 
 use super::graph_file::Excerpt;
