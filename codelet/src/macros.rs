@@ -28,6 +28,16 @@ macro_rules! image {
 
         #[cfg(not(target_os = "none"))]
         const _: () = {
+            // A numbered section comes first, so all of a binary's images enrol before any serves.
+            #[used]
+            #[unsafe(link_section = ".init_array.65535")]
+            static EARLIER: extern "C" fn() = {
+                extern "C" fn enrol() {
+                    $crate::Universe::enrol(&IMAGE)
+                }
+                enrol
+            };
+
             #[used]
             #[unsafe(link_section = ".init_array")]
             static BEFORE_MAIN: extern "C" fn() = {

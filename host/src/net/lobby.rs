@@ -14,12 +14,16 @@ use super::named::{self, Orders, VARIABLE, Welcome};
 use super::porch::Porch;
 use super::wire::{self, SessionId, VERSION};
 use super::{Key, Secured, Wanted};
+use crate::Universe;
 
 static IMAGES: Mutex<Vec<&'static Image>> = Mutex::new(Vec::new());
 
-/// Notes that this binary has an image. `codelet::image!` does so before any of them serves.
-pub fn enrol(image: &'static Image) {
-    IMAGES.lock().unwrap().push(image);
+impl Universe {
+    /// Notes that this binary has an image. `codelet::image!` does so before any of them serves.
+    #[doc(hidden)]
+    pub fn enrol(image: &'static Image) {
+        IMAGES.lock().unwrap().push(image);
+    }
 }
 
 #[cfg(feature = "mpi")]

@@ -35,9 +35,9 @@ mod wire;
 
 pub use client::{Contact, Launched, dial, launch, relaunch};
 pub use key::Key;
+pub use lobby::Lobby;
 #[cfg(feature = "mpi")]
 pub(crate) use lobby::enrolled;
-pub use lobby::{Lobby, enrol};
 pub use machines::{Machines, NodeEntry};
 pub use node::{Node, Settings};
 pub use tls::Secured;

@@ -2,6 +2,7 @@
 
 mod calls;
 mod data;
+mod images;
 mod losses;
 #[cfg(feature = "mpi")]
 mod ranks;
