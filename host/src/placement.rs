@@ -145,6 +145,9 @@ impl Placement {
         if kind == "mpi" {
             return self.add_ranks(entry.trim() == kind);
         }
+        if count.is_empty() && kind.to_ascii_lowercase().ends_with(".toml") {
+            return Err("a board file takes a count, and a machine file stands alone: its `on` gives the host's units".into());
+        }
         let count = |most: usize| {
             let count = count.trim().parse().ok().filter(|count| (1..=most).contains(count));
             count.ok_or_else(|| {

@@ -91,6 +91,7 @@ impl Universe {
                 roster: roster.clone(),
                 inside: inside.clone(),
                 machine: machine.clone(),
+                births: abroad.iter().flat_map(|abroad| abroad.births.clone()).collect(),
                 has_barrier,
             };
             let blueprint = Blueprint::new(array, program, image, charter, runtime.is_crowded())?;

@@ -35,6 +35,7 @@ codelet::image!(
     machines::dwell_in_many,
     machines::keep,
     machines::succeed,
+    machines::perish,
     parts::blend,
     parts::paint,
     parts::spread,

@@ -33,3 +33,13 @@ pub fn succeed(from: Tile<u8>, mut to: TileMut<u8>) -> u32 {
     (0..to.rows()).for_each(|row| to[row].fill(next));
     crate::stalls::space()
 }
+
+/// Ends its process, if that has this id.
+#[codelet::kernel]
+pub fn perish(process: u32) {
+    #[cfg(not(target_os = "none"))]
+    if std::process::id() == process {
+        std::process::exit(3);
+    }
+    assert_ne!(crate::stalls::space(), process);
+}

@@ -5,6 +5,7 @@ use alloc::string::String;
 use alloc::sync::{Arc, Weak};
 use alloc::vec::Vec;
 use core::ops::Range;
+use core::sync::atomic::{AtomicBool, Ordering};
 
 use codelet_core::kernel::{Function, Image, Service};
 use serde::{Deserialize, Serialize};
@@ -128,6 +129,8 @@ pub struct Setup<'a> {
 pub struct Origin {
     pub life: Life,
     pub table: Table,
+    /// Whether a call has been admitted. The runtime's own, and most on a handle, are not.
+    pub has_admitted: AtomicBool,
     /// Takes any news of other systems that has come, where no thread is there to bring it.
     pub catch_up: spin::Once<Box<dyn Fn() + Send + Sync>>,
 }
@@ -258,7 +261,12 @@ impl Directory {
         let life = |system| Life { system, epoch: epoch_of(system) };
         let Setup { roster, system, image, lane, bell, allocator } = setup;
         let table = Table::new(&roster, image);
-        let origin = Arc::new(Origin { life: life(system), table, catch_up: spin::Once::new() });
+        let origin = Arc::new(Origin {
+            life: life(system),
+            table,
+            has_admitted: false.into(),
+            catch_up: spin::Once::new(),
+        });
         let mut ends = Vec::new();
         let inner = Arc::new_cyclic(|inner| {
             let names = roster.systems.iter().flat_map(|entry| entry.planes.iter().cloned());
@@ -287,6 +295,13 @@ impl Directory {
         });
         let inboxes = inboxes.collect();
         (directory, inboxes)
+    }
+
+    /// Whether the program's code here may ever have made a call, other than on a handle that came in
+    /// another's call.
+    pub fn has_called(&self) -> bool {
+        self.0.origin.has_admitted.load(Ordering::Relaxed)
+            || self.0.routes.iter().any(|route| !route.is_near() && route.is_used())
     }
 
     /// Reads the replies from one plane.

@@ -52,6 +52,12 @@ impl Ways {
         self.standings[usize::from(system)].0
     }
 
+    /// Whether a system is still in the life that it had when this machine started.
+    fn is_as_born(&self, system: u16) -> bool {
+        let birth = self.abroad.as_ref().map(|abroad| abroad.births[usize::from(system)]);
+        self.epoch(system) == birth.unwrap_or_default()
+    }
+
     fn window_of(&self, system: u16) -> Option<usize> {
         self.boards.iter().position(|board| board.charter.inside.contains(&system))
     }
@@ -76,8 +82,7 @@ impl Ways {
     fn bridge(&self, caller: u16, owner: u16) -> Option<Bridge> {
         let ends = self.ends(caller, owner);
         let is_abroad = |&system: &u16| self.window_of(system).is_none();
-        let has_restarted =
-            |system: &u16| !is_abroad(system) && self.epoch(*system) != Epoch::default();
+        let has_restarted = |system: &u16| !is_abroad(system) && !self.is_as_born(*system);
         let is_cut_off = ends.iter().any(is_abroad) && ends.iter().any(has_restarted);
         (!is_cut_off).then(|| Bridge(ends.map(|far| self.facing(far, caller, owner))))
     }
@@ -99,7 +104,9 @@ impl Exchange {
     ) -> (Self, Vec<Inboxes>) {
         let (homes, first_plane) = (Vec::from_iter(roster.homes()), roster.planes_of(system).start);
         let machines = Vec::from_iter(abroad.iter().flat_map(|abroad| abroad.atlas.homes()));
-        let standings = vec![Default::default(); roster.systems.len()];
+        let birth = |system: usize| abroad.as_ref().map(|abroad| abroad.births[system]);
+        let standings =
+            (0..roster.systems.len()).map(|it| (birth(it).unwrap_or_default(), false)).collect();
         let ways = Ways { system, boards, abroad, homes, machines, standings };
         let mut bridges = HashMap::new();
         for Channel { caller, owner, .. } in
@@ -111,27 +118,33 @@ impl Exchange {
                     .or_insert_with(|| Mutex::new(ways.bridge(caller, owner)));
             }
         }
+        // A lane in a later epoch waits for this end, and its knock may have come too early.
+        bridges.values().for_each(|bridge| lock(bridge).iter().for_each(Bridge::open));
         let pools = (ways.boards.iter().zip(buffer_bytes)).map(|(board, &taken)| {
             (board.charter.units(), taken, Mutex::new(Pool::new(board, taken)))
         });
         let pools = Arc::new(Vec::from_iter(pools));
         let sources = pools.clone();
-        let (directory, inboxes) = Directory::new(Setup {
-            roster,
-            system,
-            image,
-            lane: &mut |caller, owner| ways.lane(caller, owner),
-            bell: &mut |plane| {
-                let bell = planes[usize::from(plane - first_plane)].clone();
-                Box::new(move || bell.unpark())
+        let (directory, inboxes) = Directory::in_epochs(
+            Setup {
+                roster,
+                system,
+                image,
+                lane: &mut |caller, owner| ways.lane(caller, owner),
+                bell: &mut |plane| {
+                    let bell = planes[usize::from(plane - first_plane)].clone();
+                    Box::new(move || bell.unpark())
+                },
+                // Only the host lends.
+                allocator: Box::new(move |(plane, name), size| {
+                    let (.., pool) =
+                        sources.iter().find(|it| system == 0 && it.0.contains(&plane))?;
+                    let pool = lock(pool).clone();
+                    Some(pool.allocate(size, name))
+                }),
             },
-            // Only the host lends.
-            allocator: Box::new(move |(plane, name), size| {
-                let (.., pool) = sources.iter().find(|it| system == 0 && it.0.contains(&plane))?;
-                let pool = lock(pool).clone();
-                Some(pool.allocate(size, name))
-            }),
-        });
+            &|system| ways.epoch(system),
+        );
         let ways = Mutex::new(ways);
         (Self { directory, system, first_plane, planes, ways, bridges, pools }, inboxes)
     }
@@ -213,7 +226,14 @@ impl Exchange {
         }
     }
 
-    pub fn rejoin(&self, _abroad: &Abroad, _link: &Arc<crate::remote::Link>) {}
+    /// Has this machine's calls go to the systems of another, which has come back in a new epoch.
+    /// Returns the systems here that it cannot reach, since they have ended or been started again.
+    pub fn rejoin(&self, systems: Range<u16>, epoch: Epoch, cause: &str) -> Vec<u16> {
+        let ways = &mut *lock(&self.ways);
+        self.admit(ways, &Vec::from_iter(systems.map(|system| (system, epoch))), cause);
+        let own = ways.boards.iter().flat_map(|board| board.charter.inside.clone());
+        own.filter(|&it| !ways.is_as_born(it) || ways.standings[usize::from(it)].1).collect()
+    }
 }
 
 /// The part of a window that is left for shared buffers.

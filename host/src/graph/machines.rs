@@ -140,17 +140,16 @@ impl Tasks<'_> {
         const SMALL: u64 = 64 << 10;
         let Body::Kernel(call) = self.record(task).body else { return false };
         let home = || self.home_of(task);
+        let is_written_at_a_home = |word: Word| {
+            word.mode().writes()
+                && self.store.spread(word).is_some_and(|it| it.0.homes.get().is_some())
+        };
         let is_in_place = |word: Word| {
             let Some((spread, area)) = self.store.spread(word) else { return true };
-            match spread.homes.get() {
-                _ if area.bytes() <= SMALL => true,
-                _ if !word.mode().writes() => {
-                    home().is_some() && self.parts(task).any(|it| it.mode().writes())
-                }
-                homes => {
-                    homes.is_some_and(|homes| homes.is_one(area) && Some(homes.of(area)) == home())
-                }
-            }
+            let is_at_home = |homes: &Homes| homes.is_one(area) && Some(homes.of(area)) == home();
+            area.bytes() <= SMALL
+                || spread.homes.get().is_some_and(is_at_home)
+                || !word.mode().writes() && self.parts(task).any(is_written_at_a_home)
         };
         let is_pinned = self.rules_of(task).is_some_and(|rules| rules.pin.is_some());
         self.can_travel(task)

@@ -15,9 +15,10 @@ use super::bytes::Blob;
 use super::guest::{Ending, Visit};
 use super::letter::{Answer, Id, Job, Letter, Outcome, ship_stock};
 use super::mesh::{Haste, Link};
+use super::tally::Passage;
 use super::{Abroad, HOST, Machine, Tally};
-use crate::Error;
 use crate::runtime::{Run, Runtime, lock};
+use crate::{Error, clock};
 
 /// Who sent a job, and its id there. The host's envoy numbers its jobs and its loot together.
 type Name = (Machine, Id);
@@ -48,17 +49,24 @@ struct Pending {
     is_void: bool,
     /// The stocks that came after it did.
     releases: u64,
+    /// How it and its stocks came, if it is traced.
+    passages: Vec<Passage>,
 }
 
 #[derive(Default)]
 struct State {
     stocks: HashMap<Id, Shelf>,
+    /// How stocks came, until a job has started that uses them.
+    passages: HashMap<Id, Passage>,
     pending: HashMap<Name, Pending>,
     /// Void jobs first, then loot, then by priority and in the order sent.
     ready: BinaryHeap<(bool, bool, i16, Reverse<Name>)>,
     /// With the sender's id of its run.
     running: HashMap<Name, (Id, Arc<Run>)>,
     forwards: Vec<(Forward, Option<Arc<Blob>>)>,
+    /// The stolen jobs that have not ended, with their lineages.
+    loot: Vec<(Name, Vec<Machine>)>,
+    has_stolen: bool,
     /// Each unit's busy time, when it was last reported.
     busy: Vec<u64>,
     /// Whether a thread is in `advance`.
@@ -97,8 +105,16 @@ impl Agent {
         !state.pending.is_empty() || !state.running.is_empty()
     }
 
-    pub fn take_job(&self, from: &Arc<Link>, job: Job, is_loot: bool) {
-        let state = &mut *lock(&self.state);
+    pub fn take_job(&self, from: &Arc<Link>, job: Job, is_loot: bool) -> Result<(), String> {
+        let (state, name) = (&mut *lock(&self.state), (from.peer, job.id));
+        let is_known = state.pending.contains_key(&name) || state.running.contains_key(&name);
+        if is_known || is_loot && job.needs().next().is_some() || !is_loot && from.peer != HOST {
+            return Err("it sent a job out of turn".into());
+        }
+        if is_loot {
+            state.loot.push((name, job.lineage.clone()));
+            state.has_stolen = true;
+        }
         let (mut missing, mut is_void) = (0, false);
         for id in job.needs() {
             match state.shelf(id) {
@@ -106,9 +122,35 @@ impl Agent {
                 Shelf::Come(blob) => is_void |= blob.is_none(),
             }
         }
-        let (name, from) = ((from.peer, job.id), from.clone());
-        state.pending.insert(name, Pending { job, from, is_loot, missing, is_void, releases: 0 });
+        let passages = Vec::from_iter((is_loot && job.is_traced).then(|| self.passage(from, None)));
+        let from = from.clone();
+        state
+            .pending
+            .insert(name, Pending { job, from, is_loot, missing, is_void, releases: 0, passages });
         state.check(name);
+        Ok(())
+    }
+
+    pub fn has_stolen(&self) -> bool {
+        lock(&self.state).has_stolen
+    }
+
+    /// Whether it has a stolen part of a job of this machine's.
+    pub fn has_loot_of(&self, machine: Machine) -> bool {
+        lock(&self.state).loot.iter().any(|(_, lineage)| lineage.contains(&machine))
+    }
+
+    /// The machines whose jobs a task of this run is part of.
+    pub fn lineage_of(&self, run: &Run) -> Vec<Machine> {
+        let (state, own) = (lock(&self.state), self.abroad.mesh.own);
+        let is_it =
+            |name| state.running.get(name).is_some_and(|(_, other)| std::ptr::eq(&**other, run));
+        let loot = state.loot.iter().filter(|(name, _)| is_it(name));
+        loot.flat_map(|(_, lineage)| lineage)
+            .copied()
+            .filter(|&it| it != own)
+            .chain([own])
+            .collect()
     }
 
     pub fn forward(&self, stock: Id, area: Option<Area>, to: Arc<Link>, copy: Id) {
@@ -122,24 +164,38 @@ impl Agent {
         }
     }
 
-    pub fn stock(&self, id: Id, blob: Option<Blob>) {
-        lock(&self.state).fill(id, blob);
+    pub fn stock(&self, from: &Link, id: Id, blob: Option<Blob>) {
+        let bytes = blob.as_ref().map(|blob| blob.area.bytes()).filter(|&bytes| bytes > 0);
+        let state = &mut *lock(&self.state);
+        if bytes.is_some() && from.peer != self.abroad.mesh.own {
+            state.passages.insert(id, self.passage(from, bytes));
+        }
+        state.fill(id, blob);
+    }
+
+    /// That of something that has just come. When it left is only estimated.
+    fn passage(&self, from: &Link, bytes: Option<u64>) -> Passage {
+        let end = clock::now().wrapping_add_signed(self.clock_offset.load(Relaxed));
+        let time = [end.saturating_sub(from.round_trip() / 2), end];
+        Passage { ends: [from.peer, self.abroad.mesh.own], bytes, time }
     }
 
     pub fn free(&self, id: Id) {
-        let _freed = lock(&self.state).stocks.remove(&id);
+        let mut state = lock(&self.state);
+        let _freed = (state.stocks.remove(&id), state.passages.remove(&id));
+        drop(state);
     }
 
     pub fn find(&self, id: Id) -> Option<Arc<Blob>> {
         lock(&self.state).find(id)
     }
 
-    pub fn trim(&self, id: Id, area: Area) -> Result<(), String> {
-        let Some(old) = self.find(id).filter(|old| old.area != area) else { return Ok(()) };
-        let mut new = Blob::zeroed(area)?;
-        new.copy_from(&old, area)?;
-        lock(&self.state).stocks.insert(id, Shelf::Come(Some(Arc::new(new))));
-        Ok(())
+    /// With no room for the smaller copy, the larger stays.
+    pub fn trim(&self, id: Id, area: Area) -> Option<()> {
+        let (old, mut new) =
+            (self.find(id).filter(|old| old.area != area)?, Blob::zeroed(area).ok()?);
+        new.copy_from(&old, area).ok()?;
+        lock(&self.state).stocks.insert(id, Shelf::Come(Some(Arc::new(new)))).map(drop)
     }
 
     /// Stops a machine's jobs of one run, or of all.
@@ -199,7 +255,7 @@ impl Agent {
     }
 
     fn start(self: &Arc<Self>, pending: Pending, stocks: &HashMap<Id, Arc<Blob>>, run: &Arc<Run>) {
-        let Pending { job, from, is_loot, is_void, releases, .. } = pending;
+        let Pending { job, from, is_loot, is_void, releases, passages, .. } = pending;
         let promised = job.loans.iter().filter_map(|loan| loan.stock);
         let promised = Vec::from_iter(promised.chain(job.is_followed.then_some(job.id)));
         let (agent, id, is_awaited) = (self.clone(), job.id, job.is_awaited);
@@ -207,6 +263,7 @@ impl Agent {
             let mut tally =
                 agent.runtime.tally(run, agent.first_unit, agent.clock_offset.load(Relaxed));
             let own = agent.abroad.mesh.own;
+            tally.passages.extend(passages);
             tally.releases.extend((releases > 0).then_some((own, releases)));
             *tally.steals.entry(own).or_default() += u64::from(is_loot);
             let is_idle = agent.end((from.peer, id), stocks, &promised, &mut tally);
@@ -219,7 +276,7 @@ impl Agent {
             } else {
                 answer.post(&from, haste)
             }
-            if is_idle {
+            if is_idle || is_loot {
                 agent.abroad.mesh.nudge();
             }
         };
@@ -234,6 +291,7 @@ impl Agent {
     fn end(&self, name: Name, made: Vec<(Id, Blob)>, promised: &[Id], tally: &mut Tally) -> bool {
         let state = &mut *lock(&self.state);
         state.running.remove(&name);
+        state.loot.retain(|(other, _)| *other != name);
         made.into_iter().for_each(|(id, blob)| state.fill(id, Some(blob)));
         promised.iter().for_each(|&id| state.fill(id, None));
         let units = state.busy.iter_mut().zip(self.runtime.busy_times()).zip(self.first_unit..);
@@ -286,6 +344,8 @@ impl State {
         let stocks =
             pending.job.needs().map(|id| Some((id, self.find(id)?))).collect::<Option<_>>();
         pending.is_void |= stocks.is_none();
+        let passages = pending.job.needs().filter_map(|id| self.passages.remove(&id));
+        pending.passages.extend(passages.filter(|_| pending.job.is_traced));
         let run = runtime.new_run(pending.job.is_traced);
         self.running.insert(name, (pending.job.run, run.clone()));
         (pending, stocks.unwrap_or_default(), run)

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use codelet_objects::SystemEntry;
+use codelet_objects::{Epoch, SystemEntry};
 use serde::{Deserialize, Serialize};
 
 use super::letter::Letter;
@@ -38,6 +38,7 @@ pub struct Abilities {
     /// For each function of the host's image.
     pub functions: Vec<bool>,
     pub task_memory: Option<usize>,
+    pub largest_task: Option<u64>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -89,18 +90,27 @@ impl Atlas {
     }
 }
 
+/// The first epoch of the systems of a machine that has joined in its link's epoch. Those between are
+/// for its arrays' restarts.
+pub fn birth(epoch: u32) -> Epoch {
+    Epoch::after(epoch << 16)
+}
+
 /// A runtime's ties to the other machines of its universe.
 pub struct Abroad {
     pub mesh: Arc<Mesh>,
     pub atlas: Atlas,
     /// The fingerprints of the host's image.
     pub functions: Vec<u64>,
+    /// Each system's epoch when this machine joined.
+    pub births: Vec<Epoch>,
     /// At the host, each machine's.
     pub abilities: OnceLock<Vec<Abilities>>,
     /// How long a machine may be silent before it is taken for dead.
     pub silence: Duration,
-    /// Whether every machine listens to every other for that, rather than only to the host.
-    pub watches_all: bool,
+    /// Whether the machines are nodes, rather than ranks. Each then listens to every other for that,
+    /// and the universe can go on without one.
+    pub is_lab: bool,
     /// The most bytes of copies that each machine keeps for reading.
     pub cache: u64,
     /// Whether the host has lost a machine, or this machine the host.
@@ -119,6 +129,10 @@ impl Abroad {
     }
 
     pub fn can_run(&self, machine: Machine, function: usize) -> bool {
-        self.abilities.get().is_some_and(|all| all[usize::from(machine)].functions[function])
+        self.abilities_of(machine).is_some_and(|it| it.functions.get(function) == Some(&true))
+    }
+
+    pub fn abilities_of(&self, machine: Machine) -> Option<&Abilities> {
+        self.abilities.get()?.get(usize::from(machine))
     }
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use codelet_core::buffer::Mode;
+use codelet_core::job::Stage;
+use codelet_core::kernel::{Function, Service};
 use foldhash::HashSet;
 use serde_bytes::ByteBuf;
 
@@ -11,7 +13,7 @@ use super::letter::{Id, Job, Letter, Loan, Outcome, Source};
 use super::mesh::{Haste, Link};
 use crate::Error;
 use crate::graph::{Body, KernelCall, Record, Word};
-use crate::runtime::{Run, Runtime, Ticket};
+use crate::runtime::{Runtime, Ticket};
 
 pub fn kernel_of(ticket: &Ticket) -> (Record<'_>, KernelCall<'_>) {
     let record = ticket.tasks().record(ticket.task());
@@ -27,11 +29,6 @@ pub fn is_read(mode: Mode) -> bool {
 /// Whether anything comes of a loan.
 pub fn is_written(mode: Mode) -> bool {
     mode.writes() && mode != Mode::Scratch
-}
-
-/// A run's id, for as long as a ticket keeps it.
-pub fn id_of(run: &Run) -> Id {
-    std::ptr::from_ref(run).addr() as Id
 }
 
 /// A job with no dependencies. `awaited` gives the stock of a result that is not here yet.
@@ -58,11 +55,12 @@ pub unsafe fn job_of(
     values.push(inline(&call.values[from..]));
     Job {
         id,
-        run: id_of(ticket.run()),
+        run: ticket.run().number(),
         kernel: runtime.image.functions[call.function].fingerprint,
         values,
         loans,
         after: Vec::new(),
+        lineage: Vec::new(),
         pin: tasks.rules_of(ticket.task()).and_then(|rules| rules.place.clone()),
         priority: ticket.priority(),
         is_followed: false,
@@ -89,38 +87,72 @@ pub unsafe fn whole_loan(ticket: &Ticket, word: Word) -> Result<Loan, String> {
 }
 
 /// Ends a ticket's task, and returns whether it has succeeded. `returned` names the loans that the
-/// answer brings back, and `name` the machine.
+/// answer brings back.
 ///
 /// # Safety
 /// All that the task depends on has ended.
 pub unsafe fn settle(
     runtime: &Runtime,
-    (ticket, name): (&Ticket, &str),
+    ticket: &Ticket,
+    machine: &str,
     outcome: Outcome,
-    returned: impl Iterator<Item = Word>,
+    mut returned: impl Iterator<Item = Word>,
 ) -> bool {
-    let (within, unit, cause) = match outcome {
-        Outcome::Done { result, returned: bytes } => {
-            let (tasks, mut bytes) = (ticket.tasks(), bytes.into_iter());
-            let mut keep = |word: Word| {
-                let bytes = bytes.next().unwrap_or_default();
-                // SAFETY: the task writes these rows, and the caller vouches for its turn.
-                unsafe { unpack(&bytes, tasks.rows_to_replace(word)?) }
-            };
-            match { returned }.try_for_each(&mut keep) {
-                // SAFETY: as above.
-                Ok(()) => return (unsafe { tasks.set_result(ticket.task(), &result) }, true).1,
-                Err(cause) => (String::new(), String::new(), cause),
-            }
-        }
-        Outcome::Skipped if ticket.is_void() => return false,
-        Outcome::Skipped => (String::new(), String::new(), "its data did not reach it".into()),
-        Outcome::Declined(cause) => (String::new(), String::new(), cause),
-        Outcome::Failed { within, unit, cause } => (within, unit, cause),
+    let Outcome::Done { result, returned: bytes } = outcome else {
+        return (fail(runtime, ticket, machine, outcome), false).1;
     };
-    let unit = if unit.is_empty() { name.into() } else { unit };
+    let (tasks, mut bytes) = (ticket.tasks(), bytes.into_iter());
+    // SAFETY: the task writes these rows and its result, and the caller vouches for its turn.
+    let outcome = unsafe {
+        let mut keep =
+            |word| unpack(&bytes.next().unwrap_or_default(), tasks.rows_to_replace(word)?);
+        returned.try_for_each(&mut keep).map(|()| tasks.set_result(ticket.task(), &result))
+    };
+    outcome.map_err(|cause| fail(runtime, ticket, machine, Outcome::failure(cause))).is_ok()
+}
+
+/// Fails a ticket's run for an outcome that is no success, unless it has failed already.
+pub fn fail(runtime: &Runtime, ticket: &Ticket, machine: &str, outcome: Outcome) {
+    let (within, unit, cause) = match outcome {
+        _ if ticket.is_void() => return,
+        Outcome::Failed { within, unit, cause } => (within, unit, cause),
+        Outcome::Declined(cause) => (String::new(), String::new(), cause),
+        _ => (String::new(), String::new(), "its data did not reach it".into()),
+    };
+    let unit = if unit.is_empty() { machine.into() } else { unit };
     runtime.fail(ticket.run(), Error::TaskFailed { task: ticket.name() + &within, unit, cause });
-    false
+}
+
+/// Why a task that may have run must not run again, if it must not.
+pub fn why_not_repeated(
+    runtime: &Runtime,
+    ticket: &Ticket,
+    may_have_called: bool,
+) -> Option<&'static str> {
+    let has_effects = |function: &Function| matches!(function.service, Service::Kernel(traits) if traits.has_effects);
+    let traits = kernel_of(ticket).1.traits;
+    let runs_others = traits.spawns || traits.may_delegate;
+    if !runtime.abroad().is_lab {
+        Some("a job cannot go on without a rank")
+    } else if ticket.latest_recall() == Stage::Waiting {
+        Some("a pinned or limited task is never run twice")
+    } else if traits.has_effects || runs_others && runtime.image.functions.iter().any(has_effects) {
+        Some("it may have had effects")
+    } else {
+        may_have_called.then_some("it may have made calls")
+    }
+}
+
+impl Outcome {
+    /// A failure that no unit is to blame for.
+    pub fn failure(cause: String) -> Self {
+        Self::Failed { within: String::new(), unit: String::new(), cause }
+    }
+
+    pub fn lost(link: &Link, reason: &str) -> Self {
+        let cause = link.loss().unwrap_or_default();
+        Self::failure(format!("{} was lost ({cause}), and {reason}", link.name))
+    }
 }
 
 /// Tells each machine once of each failed run that it has jobs of. A cancellation must not overtake
@@ -131,8 +163,8 @@ pub fn cancel<'a>(
 ) {
     let mut told = HashSet::default();
     for (ticket, link) in jobs.filter(|(ticket, _)| ticket.is_void()) {
-        if told.insert((id_of(ticket.run()), link.peer)) {
-            send(&Letter::Cancel(id_of(ticket.run())), link, Haste::Soon);
+        if told.insert((ticket.run().number(), link.peer)) {
+            send(&Letter::Cancel(ticket.run().number()), link, Haste::Soon);
         }
     }
 }

@@ -6,9 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use foldhash::HashMap;
+
 use super::agent::Agent;
+use super::atlas::birth;
 use super::bytes::Blob;
-use super::dispatcher::Dispatcher;
+use super::dispatcher::{Dispatcher, Post};
+use super::inquest::{Findings, Inquests, Notice};
 use super::lender::Lender;
 use super::letter::{Id, Letter};
 use super::mesh::{self, Event, Haste, Link, Watch};
@@ -27,6 +31,11 @@ pub struct Envoy<'a> {
     agent: Arc<Agent>,
     /// It has work only at the host.
     dispatcher: Dispatcher,
+    inquests: Inquests,
+    /// The lost machines that it is to testify about, with their epochs.
+    summonses: Vec<(Arc<Link>, u32)>,
+    /// The last link to each machine that has come back.
+    formers: HashMap<Machine, Arc<Link>>,
     lender: Lender,
     pulse: Pulse,
     /// The last id that it has given to a job or a stock.
@@ -46,6 +55,9 @@ impl Envoy<'_> {
                 exchange: exchange.get().expect("it starts last"),
                 watch: RefCell::new(Watch::new(abroad.mesh.clone())),
                 dispatcher: Dispatcher::new(runtime.clone(), &abroad),
+                inquests: Inquests::default(),
+                summonses: Vec::new(),
+                formers: HashMap::default(),
                 lender: Lender::new(agent.clone()),
                 pulse: Pulse::new(&abroad),
                 agent,
@@ -65,14 +77,19 @@ impl Envoy<'_> {
             self.attend(event);
         }
         self.agent.advance();
+        self.testify();
         let failures = self.seat.runtime.failures();
         if std::mem::replace(&mut self.failures, failures) != failures {
             self.dispatcher.cancel();
             self.lender.cancel();
         }
         let (watch, now) = (self.watch.get_mut(), clock::now());
-        let has_more = self.dispatcher.turn(&mut self.seat, &watch.links, &mut self.ids);
-        let glance = self.lender.turn(&mut self.seat, &watch.links, &mut self.ids, now);
+        let post = &mut Post { links: &watch.links, ids: &mut self.ids, now };
+        if self.inquests.conclude(post.links) {
+            self.dispatcher.recover(post);
+        }
+        let has_more = self.dispatcher.turn(&mut self.seat, post);
+        let glance = self.lender.turn(&mut self.seat, post);
         let beat = self.pulse.turn(&watch.links, now);
         watch.flush();
 
@@ -99,9 +116,14 @@ impl Envoy<'_> {
             Event::News(key) => self.exchange.answer(mesh::ends(key)),
             Event::Cut(link) => self.lose(&link),
             Event::Rejoined(link) => {
-                self.watch.get_mut().replace(&link);
+                self.formers.insert(link.peer, self.watch.get_mut().replace(&link));
                 self.pulse.restart(link.peer);
-                self.exchange.rejoin(&self.abroad, &link);
+                let systems = self.abroad.atlas.systems_of(link.peer);
+                for ended in
+                    self.exchange.rejoin(systems, birth(link.epoch()), "it has started afresh")
+                {
+                    Letter::Ended(ended..ended + 1, "it has ended".into()).post(&link, Haste::Soon);
+                }
                 if self.is_host() {
                     log(Level::Info, Some(&link.name), "it has joined again");
                 }
@@ -121,9 +143,9 @@ impl Envoy<'_> {
     fn read(&mut self, from: &Arc<Link>, letter: Letter, rest: &[u8]) -> Result<(), String> {
         let agent = &self.agent;
         match letter {
-            Letter::Job(job) => agent.take_job(from, job, false),
+            Letter::Job(job) => agent.take_job(from, job, false)?,
             Letter::Loot(job) => {
-                agent.take_job(from, job, true);
+                agent.take_job(from, job, true)?;
                 self.lender.fed_by(from.peer);
             }
             Letter::Forward { stock, area, to, copy } => {
@@ -131,7 +153,12 @@ impl Envoy<'_> {
                 self.agent.forward(stock, area, to, copy);
             }
             Letter::Stock(id, area) => {
-                agent.stock(id, area.map(|area| Blob::of(area, rest)).transpose()?)
+                // A lack of room here is not the sender's fault, and fails only what needs the stock.
+                let blob = area.map(|area| Blob::of(area, rest)).transpose();
+                let report = |cause: &String| {
+                    log(Level::Error, None, format_args!("data from {}: {cause}", from.name))
+                };
+                agent.stock(from, id, blob.inspect_err(report).unwrap_or_default());
             }
             Letter::Fetch(id, area) => {
                 let mut bytes = Vec::new();
@@ -141,7 +168,7 @@ impl Envoy<'_> {
                     .pack(area, &mut bytes)?;
                 from.answer(bytes);
             }
-            Letter::Trim(id, area) => agent.trim(id, area)?,
+            Letter::Trim(id, area) => _ = agent.trim(id, area),
             Letter::Free(id) => agent.free(id),
             Letter::Answer(answer) => {
                 let other = self.dispatcher.answer(from, answer);
@@ -154,25 +181,54 @@ impl Envoy<'_> {
                 let offset = self.pulse.hear(from, sent, theirs);
                 offset.inspect(|&offset| agent.clock_offset.store(offset, Relaxed));
             }
-            Letter::Lost { machine, epoch, cause } => {
-                let link = self.link(machine)?;
-                let cause = if self.is_host() {
-                    format!("{} has lost it: {cause}", from.name)
-                } else {
-                    cause
-                };
-                // A machine that is lost itself is no witness.
-                if link.epoch() == epoch
-                    && from.loss().is_none()
-                    && link.peer != self.abroad.mesh.own
-                {
-                    link.cut(cause);
-                }
+            Letter::Lost(Notice { machine, epoch, cause }) => {
+                self.cut(from, (machine, epoch), format!("{} has lost it: {cause}", from.name))?;
             }
+            Letter::Summons(Notice { machine, epoch, cause }) => {
+                let link = self.cut(from, (machine, epoch), cause)?;
+                let former = self.formers.get(&machine).filter(|former| former.epoch() == epoch);
+                self.summonses.push((former.cloned().unwrap_or(link), epoch));
+            }
+            Letter::Witness(about, findings) => self.inquests.hear(from, about, findings),
+            Letter::Verdict(about, findings) => self.lender.reclaim(about, findings.has_called),
             Letter::Ended(systems, cause) => self.exchange.lose_systems(systems, &cause),
             Letter::Goodbye => self.seat.runtime.close(),
         }
         Ok(())
+    }
+
+    /// Cuts the link to a machine in an epoch, on another's word. One that is lost itself has none.
+    fn cut(
+        &mut self,
+        on_word_of: &Link,
+        (machine, epoch): (Machine, u32),
+        cause: String,
+    ) -> Result<Arc<Link>, String> {
+        let link = self.link(machine)?;
+        if link.epoch() == epoch && on_word_of.loss().is_none() && machine != self.abroad.mesh.own {
+            link.cut(cause);
+        }
+        Ok(link)
+    }
+
+    /// A stolen job that was part of the lost machine's may yet make a call, until it has been stopped.
+    fn testify(&mut self) {
+        let is_due = |(link, _): &mut (Arc<Link>, u32)| !self.agent.has_loot_of(link.peer);
+        for (link, epoch) in self.summonses.extract_if(.., is_due) {
+            let links = &self.watch.get_mut().links;
+            let is_caller =
+                |link: &Arc<Link>| link.has_had_calls(self.abroad.atlas.systems_of(link.peer));
+            let have_others_called = self.exchange.directory.has_called()
+                || self.seat.runtime.has_own_arrays()
+                || links.iter().any(is_caller);
+            // What a link knew has gone with it, if the machine has come back twice since.
+            let has_called = link.epoch() > epoch
+                || is_caller(&link)
+                || self.agent.has_stolen() && have_others_called;
+            let testimony =
+                Letter::Witness((link.peer, epoch), Findings { has_called, have_others_called });
+            testimony.post(&links[0], Haste::Soon);
+        }
     }
 
     fn lose(&mut self, link: &Arc<Link>) {
@@ -186,13 +242,13 @@ impl Envoy<'_> {
             return runtime.close();
         }
         // Every machine takes it for lost, or else none does.
-        let news = Letter::Lost { machine: link.peer, epoch: link.epoch(), cause: cause.into() };
         let links = &self.watch.get_mut().links;
-        let told = if self.abroad.mesh.own == HOST { &links[1..] } else { &links[..1] };
-        told.iter().for_each(|other| news.post(other, Haste::Soon));
-
-        self.dispatcher.lose(link, cause);
-        self.lender.lose(link, cause);
+        match self.abroad.mesh.own {
+            HOST => self.inquests.open(link, links),
+            _ => Letter::Lost(link.notice()).post(&links[0], Haste::Soon),
+        }
+        self.dispatcher.lose(link);
+        self.lender.forget(link.peer);
         self.agent.cancel(link.peer, None);
         self.exchange.lose_systems(self.abroad.atlas.systems_of(link.peer), cause);
         if self.is_host() {

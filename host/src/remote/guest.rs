@@ -143,10 +143,3 @@ impl Ending {
         Self { outcome, stocks: Vec::new() }
     }
 }
-
-impl Outcome {
-    /// A failure that no unit is to blame for.
-    pub fn failure(cause: String) -> Self {
-        Self::Failed { within: String::new(), unit: String::new(), cause }
-    }
-}

@@ -9,12 +9,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::HashMap;
 
-use super::Machine;
 use super::agent::Agent;
-use super::choice::NANOS_PER_BYTE;
 use super::consignment::{self, is_written, kernel_of};
-use super::letter::{Answer, Id, Letter, Outcome};
+use super::dispatcher::Post;
+use super::letter::{Answer, Id, Job, Letter, Outcome};
 use super::mesh::{Haste, Link};
+use super::{Machine, NANOS_PER_BYTE};
 use crate::clock::Nanos;
 use crate::graph::{Body, Tasks};
 use crate::runtime::{Seat, Ticket};
@@ -73,13 +73,8 @@ impl Lender {
     }
 
     /// Says how hungry this machine is, and feeds those that are. Returns when to look again.
-    pub fn turn(
-        &mut self,
-        seat: &mut Seat,
-        links: &[Arc<Link>],
-        ids: &mut Id,
-        now: Nanos,
-    ) -> Option<Nanos> {
+    pub fn turn(&mut self, seat: &mut Seat, post: &mut Post<'_>) -> Option<Nanos> {
+        let (links, ids, now) = (post.links, &mut *post.ids, post.now);
         self.lifelines.first()?;
         let (runtime, (running, ready)) = (&*self.agent.runtime, self.agent.load());
         let idle = if ready == 0 { runtime.idle_units() } else { 0 };
@@ -143,7 +138,8 @@ impl Lender {
             let loans = loans.expect("a job's data is all on its machine");
             consignment::job_of(runtime, &ticket, *ids, loans, |_| None)
         };
-        Letter::Loot(job).ship(link, Haste::Soon);
+        Letter::Loot(Job { lineage: self.agent.lineage_of(ticket.run()), ..job })
+            .ship(link, Haste::Soon);
         self.lent.insert(*ids, (ticket, link.clone()));
         self.agent.lent.store(self.lent.len() as u32, Relaxed);
         true
@@ -166,21 +162,34 @@ impl Lender {
         let written =
             kernel_of(&ticket).0.loans().iter().copied().filter(|it| is_written(it.mode()));
         // SAFETY: the task was ready when it was lent.
-        unsafe { consignment::settle(runtime, (&ticket, &link.name), outcome, written) };
+        unsafe { consignment::settle(runtime, &ticket, &link.name, outcome, written) };
         runtime.release_late(ticket);
     }
 
-    /// Has the jobs of failed runs stopped.
-    pub fn cancel(&self) {
+    /// Has the jobs of failed runs stopped. Those that a lost machine had need no verdict.
+    pub fn cancel(&mut self) {
+        let is_over =
+            |(ticket, link): &(Ticket, Arc<Link>)| ticket.is_void() && link.loss().is_some();
+        let over = Vec::from_iter(self.lent.iter().filter(|it| is_over(it.1)).map(|(&job, _)| job));
+        over.into_iter().for_each(|job| self.end(job, Outcome::Skipped));
         consignment::cancel(self.lent.values().map(|(ticket, link)| (ticket, link)), Letter::ship);
     }
 
-    /// Fails the tasks that a lost machine had.
-    pub fn lose(&mut self, lost: &Arc<Link>, cause: &str) {
-        self.lifeline(lost.peer).into_iter().for_each(|it| (it.1, it.2) = (0, 0));
-        let jobs = self.lent.iter().filter(|(_, (_, link))| Arc::ptr_eq(link, lost));
+    pub fn forget(&mut self, machine: Machine) {
+        self.lifeline(machine).into_iter().for_each(|it| (it.1, it.2) = (0, 0));
+        self.cancel();
+    }
+
+    /// Takes back the tasks that a lost machine had, or fails those that cannot run again.
+    pub fn reclaim(&mut self, lost: (Machine, u32), has_called: bool) {
+        let jobs = self.lent.iter().filter(|(_, (_, link))| (link.peer, link.epoch()) == lost);
         for job in Vec::from_iter(jobs.map(|(&job, _)| job)) {
-            self.end(job, Outcome::failure(format!("it was lost: {cause}")));
+            let (ticket, link) = &self.lent[&job];
+            let reason = consignment::why_not_repeated(&self.agent.runtime, ticket, has_called);
+            self.end(
+                job,
+                reason.map_or(Outcome::Declined(String::new()), |it| Outcome::lost(link, it)),
+            );
         }
     }
 }

@@ -8,6 +8,7 @@ use codelet_core::buffer::Mode;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::inquest::{Findings, Notice};
 use super::mesh::{CARGO, Haste, Link, ORDERS};
 use super::{Machine, Tally};
 use crate::clock::Nanos;
@@ -47,12 +48,14 @@ pub enum Letter {
     Ping(Nanos),
     /// With that, and the time of the one who answers.
     Pong(Nanos, Nanos),
-    /// To the host or from it: the sender's link to a machine has been cut.
-    Lost {
-        machine: Machine,
-        epoch: u32,
-        cause: String,
-    },
+    /// To the host: the sender has lost a machine.
+    Lost(Notice),
+    /// From the host: take a machine for lost, and say what is known of it.
+    Summons(Notice),
+    /// The answer, about a machine in an epoch.
+    Witness((Machine, u32), Findings),
+    /// From the host: all the answers together.
+    Verdict((Machine, u32), Findings),
     /// These systems of the sender's have ended.
     Ended(Range<u16>, String),
     Goodbye,
@@ -69,6 +72,8 @@ pub struct Job {
     pub loans: Vec<Loan>,
     /// Stocks that it only waits for.
     pub after: Vec<Id>,
+    /// If it is loot, the machines whose jobs it is part of.
+    pub lineage: Vec<Machine>,
     pub pin: Option<Arc<str>>,
     pub priority: i16,
     /// Whether other jobs may wait for it, so that its result is to be kept.

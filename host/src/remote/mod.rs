@@ -21,14 +21,13 @@ mod agent;
 mod atlas;
 #[allow(unsafe_code)]
 mod bytes;
-mod choice;
 #[allow(unsafe_code)]
 mod consignment;
-#[allow(unsafe_code)]
 mod dispatcher;
 mod envoy;
 #[allow(unsafe_code)]
 mod guest;
+mod inquest;
 #[allow(unsafe_code)]
 mod lender;
 mod letter;
@@ -44,7 +43,7 @@ mod tally;
 
 pub use atlas::{Abilities, Abroad, Atlas, Profile};
 pub use envoy::Envoy;
-pub use mesh::{Link, Mesh};
+pub use mesh::Mesh;
 pub use nodes::{call_nodes, serve_node};
 #[cfg(feature = "mpi")]
 pub use ranks::{Engagement, call_ranks};
@@ -53,6 +52,9 @@ pub use tally::{Lap, Tally};
 
 /// A machine's number in its universe.
 pub type Machine = u16;
+
+/// For a transfer between machines, with the copies at both ends.
+const NANOS_PER_BYTE: f32 = 1.0;
 
 /// The machine that runs the program.
 pub const HOST: Machine = 0;

@@ -1,5 +1,6 @@
 //! The machines of a machine file: starting a runtime on each node, and again after a loss.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 use std::{io, thread};
@@ -129,7 +130,7 @@ impl Recall {
         recruit.tell(&Muster { atlas: abroad.atlas.clone(), contacts: contacts.clone() })?;
         recruit.hear::<Abilities>()?;
         contacts[usize::from(machine)].0 = Some(contact);
-        recruit.parley.reopen(&abroad.mesh, machine, epoch);
+        recruit.release(&abroad.mesh.renew(machine, epoch), epoch);
         Ok(())
     }
 }
@@ -147,10 +148,13 @@ pub fn serve_node(image: &'static Image, lobby: io::Result<Lobby>) -> ! {
         log(Level::Error, None, format_args!("cannot join the universe: {cause}"));
     }
     // Its threads may be deep in tasks that no one wants, and its arrays end with it.
-    std::process::exit(outcome.is_err().into())
+    let has_lost_host =
+        |it: Universe| std::mem::ManuallyDrop::new(it).runtime.abroad().has_lost.load(Relaxed);
+    std::process::exit(outcome.ok().flatten().is_none_or(has_lost_host).into())
 }
 
-/// Of any two runtimes, the one that came later or has the higher number dials.
+/// Of any two runtimes, the one that came later or has the higher number dials. The first to be
+/// dialled dials no one, so none waits for ever.
 fn connect(lobby: Lobby, mesh: &Arc<Mesh>, muster: &Muster) -> Result<(), Error> {
     const DIALLING: Duration = Duration::from_secs(10);
     let (own, epoch) = (mesh.own, muster.contacts[usize::from(mesh.own)].1);
@@ -164,6 +168,7 @@ fn connect(lobby: Lobby, mesh: &Arc<Mesh>, muster: &Muster) -> Result<(), Error>
         let mut parley = dial(contact, lobby.key(), &link.name, DIALLING)?;
         parley
             .say(&(own, epoch))
+            .and_then(|()| parley.hear::<()>(PATIENCE))
             .map_err(|cause| Error::System(format!("{}: {cause}", link.name)))?;
         parley.open(&link, *their_epoch);
     }
@@ -173,12 +178,15 @@ fn connect(lobby: Lobby, mesh: &Arc<Mesh>, muster: &Muster) -> Result<(), Error>
             let Some(Ok(mut parley)) = caller.map(|it| Tls::open(it).map(Parley::new)) else {
                 continue;
             };
-            match parley.hear::<(Machine, u32)>(DIALLING) {
-                Ok((peer, _)) if peer == HOST || peer == own || usize::from(peer) >= machines => {}
-                Ok((peer, 0)) => parley.open(&mesh.link(peer), 0),
-                Ok((peer, epoch)) => parley.reopen(&mesh, peer, epoch),
-                Err(_) => {}
-            }
+            let is_other = |&(peer, _): &(Machine, u32)| {
+                ![HOST, own].contains(&peer) && usize::from(peer) < machines
+            };
+            let Some((peer, epoch)) = parley.hear(DIALLING).ok().filter(is_other) else { continue };
+            // The envoy has the link before the caller can tell the host that it is ready.
+            let link = if epoch == 0 { mesh.link(peer) } else { mesh.renew(peer, epoch) };
+            // If that fails, so does the link.
+            let _ = parley.say(&());
+            parley.open(&link, epoch);
         }
     };
     let accepting = thread::Builder::new().name("peers".into()).spawn(accept);

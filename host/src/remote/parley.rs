@@ -4,8 +4,10 @@
 //! 2. The machine answers with its [`Profile`], unless its image does not match.
 //! 3. The host sends the [`Muster`] of all machines.
 //! 4. The machine starts its arrays, links itself to the others, and answers with its [`Abilities`].
+//! 5. The host says that all are ready. Until then a failure is no loss, and ends nothing else.
 
 use std::io::{self, ErrorKind};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -14,6 +16,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::atlas::birth;
 use super::mesh::{Link, Wire};
 use super::{Abilities, Abroad, Atlas, HOST, Machine, Mesh, Profile};
 use crate::net::Contact;
@@ -94,11 +97,6 @@ impl Parley {
     pub fn open(self, link: &Arc<Link>, epoch: u32) {
         link.attach(self.wire, &self.read, epoch);
     }
-
-    /// The same, in the place of a link that has been lost.
-    pub fn reopen(self, mesh: &Mesh, peer: Machine, epoch: u32) {
-        mesh.rejoin(peer, self.wire, &self.read, epoch);
-    }
 }
 
 /// What the host tells a machine first.
@@ -110,7 +108,7 @@ pub struct Terms {
     pub placement: String,
     pub settings: Settings,
     pub silence: Duration,
-    pub watches_all: bool,
+    pub is_lab: bool,
     /// Which of a binary's images is meant.
     pub identity: u64,
     /// The host's image: each function's fingerprint and name, and whether it is a kernel.
@@ -133,7 +131,7 @@ fn refusal(error: &Error) -> Refusal {
 
 impl Terms {
     /// Those of the host itself.
-    pub fn new(image: &Image, placement: &Placement, silence: Duration, watches_all: bool) -> Self {
+    pub fn new(image: &Image, placement: &Placement, silence: Duration, is_lab: bool) -> Self {
         let entry = |function: &Function| {
             let is_kernel = matches!(function.service, Service::Kernel(_));
             (function.fingerprint, function.name.into(), is_kernel)
@@ -144,7 +142,7 @@ impl Terms {
             placement: String::new(),
             settings: placement.settings(),
             silence,
-            watches_all,
+            is_lab,
             identity: crate::net::Wanted::of(image).identity,
             functions: image.functions.iter().map(entry).collect(),
         }
@@ -163,15 +161,18 @@ impl Terms {
         })
     }
 
-    fn abroad(&self, atlas: Atlas) -> Result<Arc<Abroad>, Error> {
+    fn abroad(&self, Muster { atlas, contacts }: Muster) -> Result<Arc<Abroad>, Error> {
+        let epoch = |machine: Machine| contacts.get(usize::from(machine)).map_or(0, |it| it.1);
+        let births = atlas.homes().map(|machine| birth(epoch(machine))).collect();
         let names = Vec::from_iter(atlas.machines.iter().map(|machine| machine.name.clone()));
         Ok(Arc::new(Abroad {
             mesh: Arc::new(Mesh::new(self.machine, &names)?),
             atlas,
+            births,
             functions: self.functions.iter().map(|function| function.0).collect(),
             abilities: OnceLock::new(),
             silence: self.silence,
-            watches_all: self.watches_all,
+            is_lab: self.is_lab,
             cache: self.settings.cache,
             has_lost: false.into(),
             on_loss: OnceLock::new(),
@@ -200,6 +201,14 @@ impl Recruit {
         answer.unwrap_or_else(|cause| Err((cause.to_string(), false))).map_err(|it| self.blame(it))
     }
 
+    /// Lets it start. Its envoy is running, so its silence counts from now on.
+    pub fn release(mut self, link: &Arc<Link>, epoch: u32) {
+        // If that fails, so does the link.
+        let _ = self.parley.say(&());
+        link.has_spoken.store(true, Relaxed);
+        self.parley.open(link, epoch);
+    }
+
     fn blame(&self, (cause, is_bad_input): Refusal) -> Error {
         let cause = format!("{}: {cause}", self.terms.name);
         if is_bad_input { Error::Placement(cause) } else { Error::System(cause) }
@@ -217,14 +226,17 @@ pub fn lead(
     let machines = [Ok(parts.profile(terms.name.clone()))].into_iter().chain(others);
     let muster = Muster { atlas: Atlas::new(machines.collect::<Result<_, _>>()?)?, contacts };
     recruits.iter_mut().try_for_each(|recruit| recruit.tell(&muster))?;
-    let abroad = terms.abroad(muster.atlas)?;
+    let abroad = terms.abroad(muster)?;
     let universe = Universe::assemble(parts, Some(abroad.clone()))?;
     let mut abilities = vec![universe.runtime.abilities(&abroad.functions)];
-    for mut recruit in recruits {
+    for recruit in &mut recruits {
         abilities.push(recruit.hear()?);
-        recruit.parley.open(&abroad.mesh.link(recruit.terms.machine), 0);
     }
     abroad.abilities.get_or_init(|| abilities);
+    for recruit in recruits {
+        let link = abroad.mesh.link(recruit.terms.machine);
+        recruit.release(&link, 0);
+    }
     Ok(universe)
 }
 
@@ -243,7 +255,7 @@ pub fn follow(
     host.say(&profile.map_err(refusal))?;
     let Ok(parts) = parts else { return Ok(None) };
     let muster: Muster = host.hear(PATIENCE)?;
-    let started = terms.abroad(muster.atlas.clone()).and_then(|abroad| {
+    let started = terms.abroad(muster.clone()).and_then(|abroad| {
         connect(&abroad.mesh, &muster)?;
         Ok((Universe::assemble(parts, Some(abroad.clone()))?, abroad))
     });
@@ -251,7 +263,10 @@ pub fn follow(
         started.as_ref().map(|(universe, abroad)| universe.runtime.abilities(&abroad.functions));
     host.say(&abilities.map_err(refusal))?;
     let Ok((mut universe, abroad)) = started else { return Ok(None) };
-    host.open(&abroad.mesh.link(HOST), 0);
+    host.hear::<()>(PATIENCE)?;
+    let link = abroad.mesh.link(HOST);
+    link.has_spoken.store(true, Relaxed);
+    host.open(&link, 0);
     universe.await_envoy();
     Ok(Some(universe))
 }

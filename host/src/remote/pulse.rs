@@ -19,7 +19,7 @@ const EARLY: u32 = 4;
 pub struct Pulse {
     own: Machine,
     silence: Duration,
-    watches_all: bool,
+    is_lab: bool,
     /// The beats for which each machine has been silent, and whether it has ever spoken.
     missed: Vec<(u32, bool)>,
     next: Nanos,
@@ -31,9 +31,9 @@ pub struct Pulse {
 
 impl Pulse {
     pub fn new(abroad: &Abroad) -> Self {
-        let (&Abroad { silence, watches_all, .. }, count) = (abroad, abroad.atlas.machines.len());
+        let (&Abroad { silence, is_lab, .. }, count) = (abroad, abroad.atlas.machines.len());
         let (own, missed, answers) = (abroad.mesh.own, vec![(0, false); count], vec![0; count]);
-        Self { own, silence, watches_all, missed, next: 0, answers, best_trip: Nanos::MAX }
+        Self { own, silence, is_lab, missed, next: 0, answers, best_trip: Nanos::MAX }
     }
 
     pub fn restart(&mut self, machine: Machine) {
@@ -47,7 +47,7 @@ impl Pulse {
         }
         let period = self.silence / BEATS;
         self.next = now + period.as_nanos() as Nanos;
-        let is_watched = |link: &Link| self.watches_all || self.own == HOST || link.peer == HOST;
+        let is_watched = |link: &Link| self.is_lab || self.own == HOST || link.peer == HOST;
         for (link, (missed, has_spoken)) in links.iter().zip(&mut self.missed) {
             if link.peer == self.own || link.loss().is_some() || !is_watched(link) {
                 continue;

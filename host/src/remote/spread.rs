@@ -209,7 +209,7 @@ impl Spread {
         let _alone = lock(&self.fetching);
         self.is_blank.store(false, Ordering::Relaxed);
         let lacking = lacking();
-        let mut pieces = lacking.iter().peekable();
+        let (mut pieces, mut outcome) = (lacking.iter().peekable(), Ok(()));
         while pieces.peek().is_some() {
             let (mut asked, mut bytes) = (Vec::new(), 0);
             while let Some((area, stock)) = pieces.next_if(|_| bytes < FETCHED_AT_ONCE) {
@@ -217,7 +217,11 @@ impl Spread {
                 bytes += area.bytes();
             }
             for (&area, stock, answer) in asked {
-                let bytes = answer.recv().map_err(|_| stock.lost())?;
+                // What the other machines have still comes home.
+                let Ok(bytes) = answer.recv() else {
+                    outcome = Err(stock.lost());
+                    continue;
+                };
                 // SAFETY: the host's bytes are out of date, so nothing uses them.
                 unsafe { unpack(&bytes, host.part(area)) }?;
                 let committed = &mut lock(&self.views).committed;
@@ -226,7 +230,7 @@ impl Spread {
                 }
             }
         }
-        Ok(())
+        outcome
     }
 
     /// The views, with no work in the latest that was not done. Each step towards a job uses this.

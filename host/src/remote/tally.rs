@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Atlas, HOST, Machine};
 use crate::clock::{self, Nanos};
-use crate::trace::Span;
+use crate::trace::{Event, Span};
 use crate::{LinkReport, Report, SubsystemReport, UnitReport};
 
 /// What other machines have done for a job or a run.
@@ -24,6 +24,7 @@ pub struct Tally {
     /// The transfers and the bytes from one machine to another. `None` is the program's own memory.
     pub links: BTreeMap<[Option<Machine>; 2], [u64; 2]>,
     pub laps: Vec<Lap>,
+    pub passages: Vec<Passage>,
 }
 
 impl Tally {
@@ -37,7 +38,7 @@ impl Tally {
         *sums = [sums[0].saturating_add(transfers), sums[1].saturating_add(bytes)];
     }
 
-    pub fn add(&mut self, Self { units, steals, releases, links, laps }: Self) {
+    pub fn add(&mut self, Self { units, steals, releases, links, laps, passages }: Self) {
         units.into_iter().for_each(|(unit, counts)| self.add_unit(unit, counts));
         links.into_iter().for_each(|(ends, counts)| self.add_link(ends, counts));
         for (sums, counts) in [(&mut self.steals, steals), (&mut self.releases, releases)] {
@@ -46,6 +47,7 @@ impl Tally {
                 .for_each(|(machine, count)| *sums.entry(machine).or_default() += count);
         }
         self.laps.extend(laps);
+        self.passages.extend(passages);
     }
 }
 
@@ -86,7 +88,8 @@ impl Tally {
             }));
         }
         let name = |end: Option<Machine>| -> Arc<str> {
-            end.map_or_else(|| "program".into(), |it| atlas.machines[usize::from(it)].name.clone())
+            let machine = end.and_then(|it| atlas.machines.get(usize::from(it)));
+            machine.map_or_else(|| "program".into(), |machine| machine.name.clone())
         };
         report.links.extend(self.links.iter().map(|(&[from, to], &[transfers, bytes])| {
             LinkReport { from: name(from), to: name(to), transfers, bytes }
@@ -98,6 +101,28 @@ impl Tally {
 pub fn within(task: &str) -> String {
     let outer = task.starts_with(".../").then(|| format!("/{task}"));
     outer.unwrap_or_else(|| task.find('/').map_or("", |at| &task[at..]).into())
+}
+
+/// Data or a stolen task on its way between two machines, by the host's clock.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Passage {
+    pub ends: [Machine; 2],
+    /// `None` for a task.
+    pub bytes: Option<u64>,
+    pub time: [Nanos; 2],
+}
+
+impl Passage {
+    pub fn into_event(self, atlas: &Atlas, run: [Nanos; 2]) -> Option<Event> {
+        let [from, to] =
+            self.ends.map(|end| Some(atlas.machines.get(usize::from(end))?.name.clone()));
+        let ([start, end], from, to) =
+            (self.time.map(|time| time.clamp(run[0], run[1])), from?, to?);
+        Some(match self.bytes {
+            Some(bytes) => Event::Transfer { from, to, bytes, time: start.min(end)..end },
+            None => Event::Steal { from, to, tasks: 1, at: end },
+        })
+    }
 }
 
 /// One task's time on a unit, by the host's clock.

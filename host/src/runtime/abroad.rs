@@ -10,6 +10,8 @@ use super::schedule::Prepared;
 use super::subsystem::{Accounts, Manager};
 use super::{Pin, Run, Runtime, Seat, Ticket, lock};
 use crate::Error;
+use crate::array::Kind;
+use crate::clock::Nanos;
 use crate::graph::{Body, Tasks};
 use crate::remote::{Abilities, Abroad, Lap, Tally};
 use crate::trace::Recorder;
@@ -41,6 +43,15 @@ impl Runtime {
             Some(abroad) => abroad.atlas.machines.iter().flat_map(|it| it.planes.clone()).collect(),
             None => self.meters.iter().map(|meter| meter.name.clone()).collect(),
         }
+    }
+
+    /// Adds what jobs have done to the recording of a run, which has lasted for `time`.
+    pub(super) fn trace_jobs(&self, run: &Run, recorder: &Recorder, time: [Nanos; 2]) {
+        let Some(Abroad { atlas, .. }) = self.abroad.as_deref() else { return };
+        let Tally { laps, passages, .. } = std::mem::take(&mut *lock(&run.abroad));
+        let units = atlas.machines.iter().map(|machine| machine.planes.len()).sum();
+        let spans = laps.into_iter().filter_map(|lap| lap.into_span(self.image, units, time));
+        recorder.add(spans, passages.into_iter().filter_map(|it| it.into_event(atlas, time)));
     }
 
     pub fn units_here(&self) -> usize {
@@ -83,7 +94,25 @@ impl Runtime {
         Abilities {
             functions: functions.iter().map(can_run).collect(),
             task_memory: self.task_memory(),
+            largest_task: self.largest_task(),
         }
+    }
+
+    /// Roughly the most bytes that a task can take here, unless a thread can take any.
+    fn largest_task(&self) -> Option<u64> {
+        let room = |kind: &Kind| {
+            if kind.local_bytes > 0 {
+                kind.local_bytes.min(kind.buffer_bytes)
+            } else {
+                kind.buffer_bytes
+            }
+        };
+        self.arrays.iter().map(|array| room(&array.kind) as u64).max().filter(|_| !self.has_threads)
+    }
+
+    /// Whether it has processes or boards, whose calls among themselves it does not see.
+    pub fn has_own_arrays(&self) -> bool {
+        !self.arrays.is_empty()
     }
 
     /// Reads the name of this machine, or of one of its units, subsystems or kinds.

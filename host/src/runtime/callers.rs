@@ -59,9 +59,7 @@ impl Callers {
         if let (Some(trace), Some(spans)) = (trace, &run.spans) {
             let units = runtime.unit_names();
             let unlisted = usize::from(!runtime.has_threads);
-            for lap in std::mem::take(&mut lock(&run.abroad).laps) {
-                spans.ran_elsewhere(lap.into_span(runtime.image, units.len(), [start, end]));
-            }
+            runtime.trace_jobs(&run, spans, [start, end]);
             *trace = runtime.tracer().stop(spans, (units, unlisted), start..end);
         }
         outcome?;

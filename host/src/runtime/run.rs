@@ -1,7 +1,7 @@
 //! What the frames of one call of `Graph::run` share, and how that is stopped.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::{self, Thread};
 
 use codelet_core::manager::ClusterId;
@@ -36,6 +36,8 @@ pub struct Run {
     pub(super) tries: Mutex<HashMap<ClusterId, u32>>,
     caller: Thread,
     start: Nanos,
+    /// Names it to other machines. It is given when that is first needed.
+    number: OnceLock<u64>,
 }
 
 impl Run {
@@ -55,7 +57,13 @@ impl Run {
             tries: Mutex::default(),
             caller: thread::current(),
             start: clock::now(),
+            number: OnceLock::new(),
         }
+    }
+
+    pub fn number(&self) -> u64 {
+        static RUNS: AtomicU64 = AtomicU64::new(0);
+        *self.number.get_or_init(|| RUNS.fetch_add(1, Ordering::Relaxed))
     }
 
     pub fn is_traced(&self) -> bool {

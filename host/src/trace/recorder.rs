@@ -101,9 +101,10 @@ impl Recorder {
         self.spans.iter().flat_map(|spans| std::mem::take(&mut *lock(spans))).collect()
     }
 
-    /// For the units of other machines, and for jobs.
-    pub fn ran_elsewhere(&self, span: Option<Span>) {
-        lock(&self.spans[0]).extend(span);
+    /// Adds what has been timed on other machines.
+    pub fn add(&self, spans: impl Iterator<Item = Span>, events: impl Iterator<Item = Event>) {
+        lock(&self.spans[0]).extend(spans);
+        lock(&self.events).extend(events);
     }
 
     pub fn ran(&self, span: Span) {

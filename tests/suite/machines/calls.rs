@@ -68,6 +68,7 @@ fn assert_it_joins_again(universe: &Universe, old: &CounterHandle) {
     wait_until("the node is back", || graph.run().is_ok());
     assert_usable(universe);
     assert_lost(old.add(1).wait());
+    assert_eq!(counter(universe).add(5).wait(), Ok(5));
 }
 
 #[test]

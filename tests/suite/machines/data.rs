@@ -146,10 +146,29 @@ fn a_trace_has_every_machines_tasks() {
         let task = graph.add(dwell::task(1000));
         graph.pin(task, ["a", "b"][turn % 2]);
     }
+    let buffers = [(); 2].map(|()| graph.zeroed(SIZE));
+    rally(&mut graph, buffers, 2);
     graph.run_traced(&mut trace).unwrap();
     trace.write(&mut text).unwrap();
     let text = String::from_utf8(text).unwrap();
-    for name in ["a/threads/0", "b/threads/0", "0 (dwell)", "5 (dwell)"] {
+    for name in
+        ["a/threads/0", "b/threads/0", "0 (dwell)", "5 (dwell)", &format!("\"bytes\":{SIZE}")]
+    {
         assert!(text.contains(name), "no {name} in {text}");
     }
+}
+
+#[test]
+fn a_map_that_panics_fails_the_run() {
+    let lab = Lab::of("+threads:1");
+    let universe = lab.start();
+    let mut graph = universe.graph();
+    let buffer = graph.zeroed(SIZE);
+    graph.distribute_with(buffer, [1, 100], |_, _| panic!("no home"));
+    graph.add(fill::task(1, buffer));
+    let (_, _, cause) = failure(graph.run());
+    assert!(
+        cause.starts_with("its buffer's map panicked") && cause.ends_with("no home"),
+        "{cause}"
+    );
 }

@@ -2,12 +2,17 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
+use std::time::Duration;
 
-use codelet_tests::data::fill;
-use codelet_tests::machines::dwell;
+use codelet_tests::data::{absorb, fill, gather};
+use codelet_tests::machines::{dwell, perish};
+use codelet_tests::objects::Counter;
 
 use super::process_of;
-use crate::support::{Lab, Process, assert_usable, failure, wait_until};
+use crate::support::{Lab, Process, Reports, assert_usable, failure, pairs, tasks_run, wait_until};
+
+/// Tasks that are expected to take this long are dealt to every machine, whatever its link.
+const LONG: Duration = Duration::from_secs(100);
 
 #[test]
 fn a_lost_node_fails_its_tasks_and_those_that_wait_for_them_and_then_joins_again() {
@@ -30,7 +35,7 @@ fn a_lost_node_fails_its_tasks_and_those_that_wait_for_them_and_then_joins_again
         failure(graph.run())
     });
     assert_eq!([task, unit], ["0 (dwell)", "b"]);
-    assert!(cause.starts_with("it was lost: "), "{cause}");
+    assert!(cause.ends_with("and a pinned or limited task is never run twice"), "{cause}");
     assert_usable(&universe);
 
     let mut graph = universe.graph();
@@ -63,4 +68,72 @@ fn data_that_only_a_lost_node_had_is_never_made_up() {
     wait_until("it has joined again", || {
         failure(graph.run()).2.contains("the only copy of its data was on b")
     });
+}
+
+#[test]
+fn a_lost_nodes_tasks_run_elsewhere_with_the_same_result() {
+    let lab = Lab::of("+threads:1+threads:1+threads:1");
+    let universe = lab.start();
+    for (victim, round) in ["a", "b", "c", "a"].into_iter().zip(0..) {
+        wait_until("it has joined again", || is_usable(&universe, victim));
+        let (mut graph, doomed) = (universe.graph(), process_of(&universe, victim));
+        let (cells, mut expected) = (graph.buffers(vec![0; 8 * 30], 8), vec![[0; 8]; 30]);
+        let mut random = fastrand::Rng::with_seed(round);
+        for step in 0..600 {
+            let (own, other) = (step % 30, (step + random.usize(1..30)) % 30);
+            let task = graph.add(gather::task(step as u64, cells.at(other), [], cells.at(own)));
+            absorb(step as u64, [&{ expected[other] }[..]], &mut expected[own]);
+            if step % 20 == 19 && step > 200 {
+                let trap = graph.add(perish::task(doomed));
+                graph.edge(task, trap);
+                graph.estimate(trap, LONG);
+            }
+        }
+        let report = graph.run().unwrap();
+        assert!(Process::of(doomed).has_ended(), "{report}");
+        assert_eq!(tasks_run(&report), 620);
+        assert!(cells.iter().map(|cell| graph.get(cell)).eq(&expected), "round {round}");
+    }
+}
+
+fn is_usable(universe: &codelet::Universe, machine: &str) -> bool {
+    let mut graph = universe.graph();
+    let task = graph.add(dwell::task(0));
+    graph.pin(task, machine);
+    graph.run().is_ok()
+}
+
+#[test]
+fn no_task_of_a_node_that_has_made_calls_is_run_again() {
+    let lab = Lab::of("+threads:1+threads:1");
+    let (universe, plane) = (lab.start(), |name| format!("{name}/threads/0"));
+    let [caller, owner] = ["a", "b"].map(|name| universe.context(&plane(name)).unwrap());
+    let reports = Reports::new(&universe);
+    let counter = Counter::new_on(owner, 0);
+    reports.agent(&caller).add_to(counter, 1);
+    reports.expect("Ok(1)");
+
+    let (mut graph, doomed) = (universe.graph(), process_of(&universe, "a"));
+    for _ in 0..8 {
+        let trap = graph.add(perish::task(doomed));
+        graph.estimate(trap, LONG);
+    }
+    let (_, unit, cause) = failure(graph.run());
+    assert!(unit == "a" && cause.ends_with("and it may have made calls"), "{unit}: {cause}");
+}
+
+#[test]
+fn every_plane_calls_every_other_after_a_node_with_harts_has_joined_again() {
+    let lab = Lab::of("process:1+threads:1,qemu-riscv64:1+threads:1");
+    let universe = lab.start();
+    for victim in ["a", "b", "a"] {
+        let old = Process::of(process_of(&universe, &format!("{victim}/threads/0")));
+        old.kill();
+        wait_until("it has joined again", || old.has_ended() && is_usable(&universe, victim));
+        let reports = Reports::new(&universe);
+        for (caller, owner) in pairs(&universe) {
+            reports.agent(&caller).add_to(Counter::new_on(owner, 6), 1);
+            reports.expect("Ok(7)");
+        }
+    }
 }

@@ -1,8 +1,6 @@
 //! The ranks of an MPI job. Each test here starts this program again under `mpirun`, to run tests
 //! that are otherwise ignored.
 
-use std::process::Command;
-
 use codelet::{Placement, Universe};
 use codelet_tests::IMAGE;
 use codelet_tests::machines::{dwell, succeed};
@@ -18,17 +16,7 @@ use crate::support::{Process, assert_usable, failure, prebuilt_board, start};
 fn mpirun(ranks: usize, filter: &str) -> (bool, String) {
     // So that no rank waits for the others' builds.
     prebuilt_board();
-    let mut command = Command::new("mpirun");
-    command.args([
-        "-n",
-        &ranks.to_string(),
-        "--timeout",
-        "600",
-        "--oversubscribe",
-        "--allow-run-as-root",
-    ]);
-    command.args(["--mca", "oob_tcp_if_include", "lo", "--mca", "btl_tcp_if_include", "lo"]);
-    command.arg(std::env::current_exe().unwrap());
+    let mut command = example_common::testing::mpirun(ranks, std::env::current_exe().unwrap());
     let output = command.args([filter, "--ignored", "--test-threads=1", "--nocapture"]).output();
     let output = output.expect("mpirun is installed");
     (
@@ -71,7 +59,7 @@ fn a_rank_that_is_killed_ends_the_job() {
 #[test]
 fn a_rank_that_is_frozen_ends_the_job() {
     let (is_ok, output) = mpirun(3, "inside::a_freeze");
-    assert!(!is_ok && output.contains("rank2: it was lost: it has been silent for"), "{output}");
+    assert!(!is_ok && output.contains("rank2: rank2 was lost (it has been silent for"), "{output}");
 }
 
 mod inside {

@@ -28,6 +28,8 @@ pub struct Charter {
     pub inside: Range<u16>,
     /// The systems of the same machine. One inside that has been started again reaches no others.
     pub machine: Range<u16>,
+    /// Each system's epoch when this machine started. Those that are left out were in their first.
+    pub births: Vec<Epoch>,
     /// Whether all ends have the operating system's barrier, so that only sleepers fence.
     pub has_barrier: bool,
 }
@@ -67,14 +69,21 @@ impl Charter {
         let bytes = self.encode();
         memory.write(layout.calls(), &[bytes.len() as u32]);
         memory.copy_in(layout.calls() + 1, &bytes);
-        let news = self.news(layout);
-        (0..=self.roster.systems.len()).for_each(|word| memory.publish(news + word, 0));
+        memory.publish(self.news(layout), 0);
+        for system in 0..self.roster.systems.len() as u16 {
+            self.set_standing(memory, layout, system, (self.birth(system), false));
+        }
         for (line, ring) in
             self.channels(layout).flat_map(|channel| [true, false].map(|end| channel.end(end)))
         {
             memory.write(line, &[0; 4]);
             ring.format(memory, 0);
         }
+    }
+
+    /// A system's epoch when this machine started.
+    pub fn birth(&self, system: u16) -> Epoch {
+        self.births.get(usize::from(system)).copied().unwrap_or_default()
     }
 
     /// Sets which life a system is in, and whether that has ended, and tells no one.

@@ -16,7 +16,7 @@ use codelet_core::unit::Unit;
 
 use super::{Mapped, Switchboard};
 use crate::directory::WeakDirectory;
-use crate::epoch::{Epoch, Life};
+use crate::epoch::Life;
 use crate::route::ENDED;
 use crate::sys::{self, Mutex};
 use crate::{Directory, Inboxes, Owner, Setup};
@@ -171,7 +171,8 @@ where
                 self.board.lane_in(epoch.with(own.epoch), caller, owner, caller == own.system)
             });
             if has_ended
-                || own.epoch != Epoch::default() && !self.board.charter.machine.contains(&system)
+                || own.epoch != self.board.charter.birth(own.system)
+                    && !self.board.charter.machine.contains(&system)
             {
                 directory.lose_life(Life { system, epoch }, ENDED);
             }

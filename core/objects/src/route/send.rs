@@ -147,6 +147,9 @@ impl Route {
         if !self.may_call() {
             return Err(CallError::invalid("the task that made the call has been recalled"));
         }
+        if !self.origin.has_admitted.load(core::sync::atomic::Ordering::Relaxed) {
+            self.origin.has_admitted.store(true, core::sync::atomic::Ordering::Relaxed);
+        }
         self.catch_up();
         if self.cell.is_crowded() { self.make_room() } else { Ok(()) }
     }

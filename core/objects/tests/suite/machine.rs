@@ -127,7 +127,8 @@ pub fn on_many_universes(test: impl Fn(&mut Machine<'_>)) {
     };
     let functions = IMAGE.functions.iter().map(|function| function.fingerprint).collect();
     let roster = Roster { systems: ["host", "a", "b"].map(system).into(), slots: 4, functions };
-    let charter = Charter { roster, inside: 1..3, machine: 0..3, has_barrier: false };
+    let charter =
+        Charter { births: Vec::new(), roster, inside: 1..3, machine: 0..3, has_barrier: false };
     let call_words = charter.words().next_multiple_of(LINE) as u32;
     let layout = Layout { units: 2, polls: 0, call_words, local: 0 };
     on_many_machines(layout.jobs() + POOL, |rng, caches: &[_; 3]| {

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 use std::net::TcpStream;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
@@ -11,6 +12,7 @@ use super::pipes::{ANSWERS, Arrival, Key, ORDERS, Pipes};
 use super::{Event, Porter, Wire};
 use crate::clock::Nanos;
 use crate::remote::Machine;
+use crate::remote::inquest::Findings;
 use crate::runtime::lock;
 
 /// What may wait is sent anyway once there is this much, so that both ends work at once.
@@ -55,13 +57,16 @@ pub struct Link {
     /// The latest estimate of a letter's way there and back.
     round_trip: AtomicU64,
     /// Tells the peer from others that have had its place.
-    epoch: AtomicU32,
+    pub(super) epoch: AtomicU32,
     loss: OnceLock<String>,
+    /// What is known of the peer, once it is lost and every other machine has been asked.
+    pub verdict: OnceLock<Findings>,
 }
 
 impl Link {
     pub(super) fn new(peer: Machine, name: Arc<str>, is_own: bool, porter: Arc<Porter>) -> Self {
-        let (state, socket, is_dirty, has_spoken, round_trip, epoch, loss) = Default::default();
+        let (state, socket, is_dirty, has_spoken, round_trip, epoch, loss, verdict) =
+            Default::default();
         Self {
             peer,
             name,
@@ -74,6 +79,7 @@ impl Link {
             round_trip,
             epoch,
             loss,
+            verdict,
         }
     }
 
@@ -99,6 +105,11 @@ impl Link {
     /// Why it has been cut, if it has.
     pub fn loss(&self) -> Option<&str> {
         self.loss.get().map(String::as_str)
+    }
+
+    /// Whether anything has come on the lanes of these calling systems.
+    pub fn has_had_calls(&self, systems: Range<u16>) -> bool {
+        self.lock().pipes.used().any(|key| systems.contains(&super::ends(key).0))
     }
 
     pub fn epoch(&self) -> u32 {

@@ -122,13 +122,14 @@ impl Mesh {
         self.links.iter().map(|link| lock(link).clone())
     }
 
-    /// Has the envoy take up a new wire to a machine that it has lost, or is about to.
-    pub fn rejoin(&self, peer: Machine, wire: Box<dyn Wire>, read: &[u8], epoch: u32) {
+    /// Has the envoy take up a new link to a machine that it has lost, or is about to.
+    pub fn renew(&self, peer: Machine, epoch: u32) -> Arc<Link> {
         let old = self.link(peer);
         old.cut("it has started afresh".into());
         let link = Arc::new(Link::new(peer, old.name.clone(), false, self.porter.clone()));
+        link.epoch.store(epoch, Ordering::Relaxed);
         self.porter.tell(Event::Rejoined(link.clone()));
-        link.attach(wire, read, epoch);
+        link
     }
 
     /// Has the envoy look round soon.
@@ -160,9 +161,10 @@ impl Watch {
         !lock(&self.mesh.porter.events).0.is_empty()
     }
 
-    pub fn replace(&mut self, link: &Arc<Link>) {
-        let peer = usize::from(link.peer);
-        (self.links[peer], *lock(&self.mesh.links[peer])) = (link.clone(), link.clone());
+    /// Returns the link whose place this takes.
+    pub fn replace(&mut self, link: &Arc<Link>) -> Arc<Link> {
+        *lock(&self.mesh.links[usize::from(link.peer)]) = link.clone();
+        std::mem::replace(&mut self.links[usize::from(link.peer)], link.clone())
     }
 
     pub fn flush(&self) {

@@ -55,6 +55,7 @@ pub struct Pipe {
     /// The bytes that have been queued, and that the other end has not taken.
     pub unread: usize,
     pub inbox: Vec<u8>,
+    has_had_mail: bool,
     /// The bytes that this end has taken, and has not yet said so.
     taken: usize,
     /// Whether its lane will look again without being told.
@@ -94,6 +95,11 @@ impl Pipes {
             self.all.push(Pipe { key, ..Pipe::default() });
             self.all.len() - 1
         })
+    }
+
+    /// The lanes on which anything has come.
+    pub fn used(&self) -> impl Iterator<Item = Key> {
+        self.all.iter().filter(|pipe| pipe.has_had_mail).map(|pipe| pipe.key)
     }
 
     /// Queues some bytes of a lane's.
@@ -217,6 +223,7 @@ impl Pipe {
             return Err(junk("more than a lane has room for"));
         }
         self.inbox.extend_from_slice(bytes);
+        self.has_had_mail = true;
         // Only a hint: the link's lock orders the bytes.
         self.signal.has_mail.store(true, Relaxed);
         if !self.is_polling {

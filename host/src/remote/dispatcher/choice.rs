@@ -3,21 +3,20 @@
 
 use std::sync::Arc;
 
+use codelet_objects::sys;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::consignment::{is_read, kernel_of};
-use super::mesh::Link;
-use super::{Abroad, HOST, Machine};
+use super::Post;
 use crate::clock::Nanos;
+use crate::remote::consignment::{is_read, kernel_of};
+use crate::remote::{Abroad, HOST, Machine, NANOS_PER_BYTE};
 use crate::runtime::Ticket;
 
 /// What is assumed of a kernel that has not been timed.
 const UNKNOWN: f32 = 200_000.0;
 /// What a job costs an agent.
 const OVERHEAD: f32 = 5_000.0;
-/// For a transfer between machines, with the copies at both ends.
-pub const NANOS_PER_BYTE: f32 = 1.0;
 /// How many machines are looked at, beside those that have a job's data or dependencies.
 const STRANGERS: usize = 8;
 
@@ -48,11 +47,10 @@ impl Chooser {
 
     /// `before` has the jobs that it waits for.
     pub fn choose(
-        &mut self,
+        &self,
         ticket: &Ticket,
         before: &[Forecast],
-        links: &[Arc<Link>],
-        now: Nanos,
+        &Post { links, now, .. }: &Post<'_>,
     ) -> Result<Forecast, String> {
         let ((record, call), tasks, task) = (kernel_of(ticket), ticket.tasks(), ticket.task());
         let (mut needed, mut held) = (0, SmallVec::<[(Machine, u64); 8]>::new());
@@ -68,8 +66,21 @@ impl Chooser {
                 }
             });
         }
+        let lent = record.loans().iter().filter(|word| word.mode().is_lent());
+        let size =
+            lent.fold(0, |sum, &word| tasks.store.extent(word).1.bytes().saturating_add(sum));
+        let has_room = |machine: Machine| {
+            self.abroad
+                .abilities_of(machine)
+                .and_then(|it| it.largest_task)
+                .is_none_or(|most| size < most)
+        };
+        // If none has, one is left to say what it lacks.
+        let may_be_choosy = self.workers.iter().copied().any(has_room);
+        let pin = tasks.rules_of(task).and_then(|rules| rules.place.as_deref());
         let is_fit = |machine: &Machine| {
-            self.abroad.can_run(*machine, call.function)
+            (has_room(*machine) || !may_be_choosy || pin.is_some())
+                && self.abroad.can_run(*machine, call.function)
                 && links[usize::from(*machine)].loss().is_none()
         };
         let forecast = |machine: Machine| {
@@ -92,11 +103,12 @@ impl Chooser {
             among.filter(is_fit).map(forecast).min_by_key(|forecast| forecast.end)
         };
 
-        let pin = tasks.rules_of(task).and_then(|rules| rules.place.as_deref());
         let chosen = if let Some(place) = pin {
             best(&mut self.abroad.atlas.with_place(place))
         } else {
-            let home = tasks.home_of(task).map(|home| self.workers[home % self.workers.len()]);
+            let home = sys::catch(|| tasks.home_of(task))
+                .map_err(|cause| format!("its buffer's map {cause}"))?;
+            let home = home.map(|home| self.workers[home % self.workers.len()]);
             let (passed, coming) = self.workers.split_at(self.next_stranger);
             let strangers = coming.iter().chain(passed).copied().filter(is_fit).take(STRANGERS);
             let known = held.iter().map(|it| it.0).chain(before.iter().map(|it| it.machine));
@@ -109,11 +121,15 @@ impl Chooser {
             let cause = lost.find_map(|it| Some(format!("{} is lost: {}", it.name, it.loss()?)));
             return Err(cause.unwrap_or("no image that it could run on has its kernel".into()));
         };
+        Ok(chosen)
+    }
+
+    /// Notes that a job has been sent as it was forecast.
+    pub fn book(&mut self, chosen: Forecast) {
         if self.workers.len() > STRANGERS {
             self.next_stranger = (self.next_stranger + 1) % self.workers.len();
         }
         self.backlogs[usize::from(chosen.machine)] += f64::from(chosen.work);
-        Ok(chosen)
     }
 
     /// Notes that a job has been answered and, if it ran, how long that took.
