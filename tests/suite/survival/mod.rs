@@ -21,7 +21,9 @@ const KINDS: [&str; 2] = ["process", "qemu-riscv64"];
 
 /// The addresses and the inode of the window that a plane is behind.
 fn window_of(plane: &Plane) -> (Range<usize>, String) {
-    let address = plane.share::<u8>(1).unwrap().as_ptr().addr();
+    // It keeps the window mapped, even if that is given up meanwhile.
+    let shared = plane.share::<u8>(1).unwrap();
+    let address = shared.as_ptr().addr();
     let maps = fs::read_to_string("/proc/self/maps").unwrap();
     let mut mappings = maps.lines().map(|line| {
         let fields = Vec::from_iter(line.split([' ', '-']).filter(|field| !field.is_empty()));

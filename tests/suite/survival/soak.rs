@@ -58,8 +58,10 @@ fn no_call_is_lost_repeated_or_reordered_and_no_graph_goes_wrong_among_random_ki
                 thread::sleep(Duration::from_micros(rng.u64(..2000)));
                 let killed = Instant::now();
                 process.kill();
-                let heard = losses[victim].recv_timeout(PATIENCE).unwrap();
-                delays.push(heard - killed);
+                // Calls also fail while an array is down, after kills that came as it booted.
+                let mut heard =
+                    std::iter::repeat_with(|| losses[victim].recv_timeout(PATIENCE).unwrap());
+                delays.extend(heard.find_map(|heard| heard.checked_duration_since(killed)));
             }
             delays
         });
