@@ -48,17 +48,23 @@ fn no_call_is_lost_repeated_or_reordered_and_no_graph_goes_wrong_among_random_ki
         let graphs = scope.spawn(|| run_graphs(universe, tally));
         // The others must end even if this fails.
         let killer = scope.spawn(move || {
+            let mut is_patient = vec![false; losses.len()];
             for kill in 1..=kills {
                 wait_until("the calls go on", || {
                     tally.answered.load(SeqCst) >= calls * kill / kills
                 });
                 let victim = rng.usize(..losses.len());
                 let plane = universe.planes().nth(1 + victim).unwrap();
+                // Every other kill waits for it to serve, or its array would be left down.
+                is_patient[victim] ^= true;
+                if is_patient[victim] {
+                    wait_until("it serves", || Counter::new_on(&plane, 0).ready().wait().is_ok());
+                }
                 let process = process_of(&plane);
                 thread::sleep(Duration::from_micros(rng.u64(..2000)));
                 let killed = Instant::now();
                 process.kill();
-                // Calls also fail while an array is down, after kills that came as it booted.
+                // An earlier kill may have failed more than one counter.
                 let mut heard =
                     std::iter::repeat_with(|| losses[victim].recv_timeout(PATIENCE).unwrap());
                 delays.extend(heard.find_map(|heard| heard.checked_duration_since(killed)));
