@@ -5,10 +5,11 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
-use std::sync::atomic::{AtomicI64, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use codelet_core::area::Area;
+use codelet_objects::Directory;
 use foldhash::HashMap;
 
 use super::bytes::Blob;
@@ -76,6 +77,7 @@ struct State {
 pub struct Agent {
     pub runtime: Arc<Runtime>,
     pub abroad: Arc<Abroad>,
+    directory: Directory,
     units: usize,
     first_unit: u32,
     state: Mutex<State>,
@@ -83,15 +85,35 @@ pub struct Agent {
     pub lent: AtomicU32,
     /// What to add to this machine's clock, for the host's.
     pub clock_offset: AtomicI64,
+    /// A thief may testify before its loot arrives, so this machine speaks for it.
+    pub have_thieves_called: AtomicBool,
 }
 
 impl Agent {
-    pub fn new(runtime: Arc<Runtime>, abroad: Arc<Abroad>) -> Arc<Self> {
+    pub fn new(runtime: Arc<Runtime>, abroad: Arc<Abroad>, directory: Directory) -> Arc<Self> {
         let (own, atlas) = (abroad.mesh.own, &abroad.atlas);
         let (units, planes) = (atlas.machines[usize::from(own)].units(), atlas.planes_of(own));
         let state = Mutex::new(State { busy: vec![0; planes.len()], ..State::default() });
-        let (first_unit, (lent, clock_offset)) = (planes.start as u32, Default::default());
-        Arc::new(Self { runtime, abroad, units, first_unit, state, lent, clock_offset })
+        let first_unit = planes.start as u32;
+        let (lent, clock_offset, have_thieves_called) = Default::default();
+        Arc::new(Self {
+            runtime,
+            abroad,
+            directory,
+            units,
+            first_unit,
+            state,
+            lent,
+            clock_offset,
+            have_thieves_called,
+        })
+    }
+
+    /// Whether this machine, or one that has stolen from it, may ever have made a call.
+    pub fn may_have_called(&self) -> bool {
+        self.directory.has_called()
+            || self.runtime.has_own_arrays()
+            || self.have_thieves_called.load(Relaxed)
     }
 
     /// How many jobs are running, and how many more are ready.
@@ -269,7 +291,8 @@ impl Agent {
             let is_idle = agent.end((from.peer, id), stocks, &promised, &mut tally);
             // Others are waiting for the stocks, and perhaps no one for the answer.
             agent.advance();
-            let answer = Letter::Answer(Answer { job: id, outcome, tally });
+            let may_have_called = agent.may_have_called();
+            let answer = Letter::Answer(Answer { job: id, outcome, tally, may_have_called });
             let haste = if is_awaited || is_idle { Haste::Now } else { Haste::Soon };
             if is_loot {
                 answer.ship(&from, haste)

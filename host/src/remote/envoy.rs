@@ -49,10 +49,11 @@ impl Envoy<'_> {
     pub fn run(seat: Seat, exchange: &OnceLock<Exchange>) {
         or_abort(|| {
             let (runtime, abroad) = (seat.runtime.clone(), seat.runtime.abroad().clone());
-            let agent = Agent::new(runtime.clone(), abroad.clone());
+            let exchange = exchange.get().expect("it starts last");
+            let agent = Agent::new(runtime.clone(), abroad.clone(), exchange.directory.clone());
             let mut envoy = Envoy {
                 seat,
-                exchange: exchange.get().expect("it starts last"),
+                exchange,
                 watch: RefCell::new(Watch::new(abroad.mesh.clone())),
                 dispatcher: Dispatcher::new(runtime.clone(), &abroad),
                 inquests: Inquests::default(),
@@ -218,9 +219,7 @@ impl Envoy<'_> {
             let links = &self.watch.get_mut().links;
             let is_caller =
                 |link: &Arc<Link>| link.has_had_calls(self.abroad.atlas.systems_of(link.peer));
-            let have_others_called = self.exchange.directory.has_called()
-                || self.seat.runtime.has_own_arrays()
-                || links.iter().any(is_caller);
+            let have_others_called = self.agent.may_have_called() || links.iter().any(is_caller);
             // What a link knew has gone with it, if the machine has come back twice since.
             let has_called = link.epoch() > epoch
                 || is_caller(&link)

@@ -145,7 +145,9 @@ impl Lender {
         true
     }
 
-    pub fn answer(&mut self, link: &Arc<Link>, Answer { job, outcome, tally }: Answer) {
+    pub fn answer(&mut self, link: &Arc<Link>, answer: Answer) {
+        let Answer { job, outcome, tally, may_have_called } = answer;
+        self.agent.have_thieves_called.fetch_or(may_have_called, Relaxed);
         if self.lent.get(&job).is_some_and(|(_, thief)| Arc::ptr_eq(thief, link)) {
             self.agent.runtime.add_tally(&self.lent[&job].0, tally);
             self.end(job, outcome);

@@ -119,6 +119,8 @@ pub struct Answer {
     pub job: Id,
     pub outcome: Outcome,
     pub tally: Tally,
+    /// Whether its sender may ever have made a call.
+    pub may_have_called: bool,
 }
 
 #[derive(Serialize, Deserialize)]

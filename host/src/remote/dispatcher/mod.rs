@@ -160,7 +160,7 @@ impl Dispatcher {
         let Some(flight) = self.flights.get_mut(&answer.job).filter(is_due) else {
             return Some(answer);
         };
-        let Answer { job, outcome, tally } = answer;
+        let Answer { job, outcome, tally, .. } = answer;
         let is_done = matches!(outcome, Outcome::Done { .. });
         let spent = is_done.then(|| tally.units.values().map(|counts| counts[1]).sum());
         self.moved -= flight.come_back(&mut self.chooser, spent);
