@@ -241,8 +241,7 @@ mod tests {
     #[test]
     fn names_the_entry_at_fault() {
         let count = "`threads` takes a count from 1 to 256, as in `threads:2`";
-        let kinds =
-            "the kinds of unit are threads, process, and the boards that `codelet boards` lists";
+        let kinds = "the kinds of unit are threads, process, mpi, and the boards that `codelet boards` lists";
         for (text, entry, cause) in [
             ("threads", "threads", count),
             ("threads:0", "threads:0", count),

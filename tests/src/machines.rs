@@ -4,7 +4,7 @@ use core::time::Duration;
 
 use codelet::{Context, Tile, TileMut};
 
-/// Stays busy for so long, and then returns the [`space`](crate::stalls::space) that it is in.
+/// Stays busy for so long, and then returns the space that it is in.
 #[codelet::kernel]
 pub fn dwell(micros: u64, unit: &mut Context) -> u32 {
     let end = unit.now() + Duration::from_micros(micros);

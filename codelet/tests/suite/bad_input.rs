@@ -53,7 +53,10 @@ fn bad_usage_gives_status_2_and_names_the_argument() {
     let sandbox = Sandbox::with("g.dot", "digraph { a }");
     for (arguments, phrases) in [
         ("absent.dot", ["absent.dot", "No such file or directory"]),
-        ("g.dot --on gpu:1", ["--on", "the kinds of unit are threads, process, and the boards"]),
+        (
+            "g.dot --on gpu:1",
+            ["--on", "the kinds of unit are threads, process, mpi, and the boards"],
+        ),
         ("g.dot --on qemu-riscv64:17", ["--on", "`qemu-riscv64` takes a count from 1 to 16"]),
         (
             "g.dot --on qemu-riscv64:1=g.dot",

@@ -119,10 +119,9 @@ builtins! {
         Ok(())
     }
 
-    /// A packed pointer to the start of a region.
-    Locate(target, () => (), _ => 0) -> u64 {
-        let generation = target.objects.region_of(*target.address)?;
-        Ok(crate::Pointer::<u8>::new(target.plane.index(), generation, 0).pack())
+    /// A region's plane and generation.
+    Locate(target, () => (), _ => 0) -> (u16, u32) {
+        Ok((target.plane.index(), target.objects.region_of(*target.address)?))
     }
 
     /// Copies bytes out of a region, given its generation, an offset and a size.

@@ -40,7 +40,7 @@ pub struct Pointer<T> {
 }
 
 impl<T> Pointer<T> {
-    pub(crate) fn new(plane: u16, generation: u32, offset: u32) -> Self {
+    fn new(plane: u16, generation: u32, offset: u32) -> Self {
         Self { plane, generation, offset, items: PhantomData }
     }
 
@@ -52,9 +52,10 @@ impl<T> Pointer<T> {
     }
 
     /// The pointer in one word: from the top, 10 bits of plane, 24 of generation and 30 of offset.
-    pub fn pack(self) -> u64 {
+    /// It is `None` past a universe's first 1,024 planes.
+    pub fn pack(self) -> Option<u64> {
         let region = u64::from(self.plane) << GENERATION_BITS | u64::from(self.generation);
-        region << OFFSET_BITS | u64::from(self.offset)
+        Some(region.checked_mul(1 << OFFSET_BITS)? | u64::from(self.offset))
     }
 
     /// The inverse of [`pack`](Self::pack).
@@ -78,7 +79,7 @@ impl<T> Copy for Pointer<T> {}
 
 impl<T> PartialEq for Pointer<T> {
     fn eq(&self, other: &Self) -> bool {
-        self.pack() == other.pack()
+        (self.plane, self.generation, self.offset) == (other.plane, other.generation, other.offset)
     }
 }
 
@@ -94,9 +95,9 @@ impl<T> Schema for Pointer<T> {
     const SCHEMA: &'static NamedType = <(u16, u32, u32)>::SCHEMA;
 }
 
-impl<T: 'static> Convert<u64> for Pointer<T> {
-    fn convert(word: u64) -> Result<Self, CallError> {
-        Ok(Self::unpack(word))
+impl<T: 'static> Convert<(u16, u32)> for Pointer<T> {
+    fn convert((plane, generation): (u16, u32)) -> Result<Self, CallError> {
+        Ok(Self::new(plane, generation, 0))
     }
 }
 

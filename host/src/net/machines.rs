@@ -138,6 +138,9 @@ fn parse_name(name: &str, taken: &mut HashSet<String>) -> Result<String, String>
             "a name is 1 to {LONGEST_NAME} ASCII letters, digits, `-`, `_` or `.`"
         ));
     }
+    if ["host", "program"].contains(&name) {
+        return Err(format!("{name:?} is what reports call the host"));
+    }
     match taken.insert(name.into()) {
         true => Ok(name.into()),
         false => Err(format!("another node is named {name:?}")),

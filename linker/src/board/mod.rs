@@ -195,7 +195,7 @@ impl Description {
         let is_path = name.to_ascii_lowercase().ends_with(".toml");
         let path = if is_path { name.into() } else { format!("boards/{name}.toml") };
         if !is_path && !Path::new(&path).is_file() {
-            return Err("the kinds of unit are threads, process, and the boards that \
+            return Err("the kinds of unit are threads, process, mpi, and the boards that \
                         `codelet boards` lists"
                 .into());
         }

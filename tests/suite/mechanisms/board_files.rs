@@ -111,7 +111,7 @@ fn a_file_that_is_no_board_file_is_refused() {
     let good = "format = 1\nbase = 'process'\n";
     for (kind, cause) in [
         ("boards/absent.toml".into(), "boards/absent.toml: No such file or directory"),
-        ("absent".into(), "the kinds of unit are threads, process, and the boards"),
+        ("absent".into(), "the kinds of unit are threads, process, mpi, and the boards"),
         (write("threads.toml", good), "a board cannot be named `threads`"),
         (write("long.toml", good.to_owned() + &"#\n".repeat(40_000)), "at most 65536 bytes"),
         (write("binary.toml", b"\x7FELF\xFF\xC0"), "not text in UTF-8"),

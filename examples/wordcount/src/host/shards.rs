@@ -47,7 +47,9 @@ pub struct Shards(Vec<Feed>);
 impl Shards {
     /// Makes a shard on each plane that the placement names.
     pub fn new(universe: &Universe, is_timed: bool) -> Result<Self, Error> {
-        let owners = universe.planes().filter(|plane| plane.name() != "host/0");
+        // Each machine that was given no threads has a plane of this kind.
+        let owners =
+            universe.planes().filter(|plane| plane.name().rsplit('/').nth(1) != Some("host"));
         owners.map(|plane| Feed::new(plane, is_timed)).collect::<Result<_, _>>().map(Self)
     }
 

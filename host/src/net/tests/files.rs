@@ -94,6 +94,7 @@ fn an_error_in_a_machine_file_names_its_line_and_key() {
         ("silence-", "silence_", "line 4: unknown field `silence_timeout`, expected one of"),
         ("address = \"alpha.test\"", "", "line 6: missing field `address`"),
         ("\"alpha\"", "\"a/0\"", "line 7: `name`: a name is 1 to 63 ASCII letters"),
+        ("\"beta\"", "\"host\"", "line 11: `name`: \"host\" is what reports call the host"),
         ("\"beta\"", "\"alpha\"", "line 11: `name`: another node is named \"alpha\""),
         ("address = \"[", "adress = \"[", "line 12: unknown field `adress`"),
         (":4\"", ":0\"", "line 13: `on`: expected KIND:COUNT"),

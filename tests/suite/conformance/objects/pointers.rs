@@ -10,7 +10,8 @@ conformance!(
 );
 
 fn a_pointer_reaches_only_its_own_region_while_that_lives(universe: &Universe) {
-    let forms: [fn(Pointer<u32>) -> Pointer<u32>; 2] = [|at| at, |at| Pointer::unpack(at.pack())];
+    let forms: [fn(Pointer<u32>) -> Pointer<u32>; 2] =
+        [|at| at, |at| Pointer::unpack(at.pack().unwrap())];
     let outside = |start, end| CallError::OutOfBounds { start, end, size: 24 };
     for (plane, form) in universe.planes().flat_map(|plane| forms.map(|form| (plane.clone(), form)))
     {
@@ -40,6 +41,18 @@ fn a_pointer_reaches_only_its_own_region_while_that_lives(universe: &Universe) {
     for word in [0, u64::MAX] {
         assert_eq!(universe.read(Pointer::<u8>::unpack(word), 0).wait(), Err(CallError::Dangling));
     }
+}
+
+#[test]
+fn a_pointer_to_a_late_plane_never_passes_for_anothers() {
+    let on = |plane: u16| -> Pointer<u8> {
+        let fields =
+            serde_json::json!({ "plane": plane, "generation": 1, "offset": 0, "items": null });
+        serde_json::from_value(fields).unwrap()
+    };
+    assert_eq!(on(1023).pack().map(Pointer::unpack), Some(on(1023)));
+    assert_eq!(on(1024).pack(), None);
+    assert_ne!(on(1024), on(0));
 }
 
 fn any_plane_writes_and_reads_through_any_others_pointer(universe: &Universe) {
