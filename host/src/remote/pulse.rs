@@ -81,6 +81,26 @@ impl Pulse {
         (link.peer == HOST).then_some(())?;
         // Clocks drift, so an old sample gives way in the end.
         self.best_trip = self.best_trip.saturating_add(self.best_trip / 16).min(trip);
-        (self.best_trip == trip).then(|| theirs.wrapping_sub(sent + trip / 2) as i64)
+        (self.best_trip == trip).then(|| offset(sent, theirs, now))
+    }
+}
+
+/// How far ahead a clock is that read `theirs` between two readings of this one. Processes of one
+/// machine share theirs, and a guess at the midpoint would show their tasks out of order.
+fn offset(sent: Nanos, theirs: Nanos, heard: Nanos) -> i64 {
+    match (sent..=heard).contains(&theirs) {
+        true => 0,
+        false => theirs.wrapping_sub(sent.midpoint(heard)) as i64,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::offset;
+
+    #[test]
+    fn a_slow_answer_does_not_set_one_clock_apart_from_itself() {
+        assert_eq!([100, 101, 899, 900].map(|theirs| offset(100, theirs, 900)), [0; 4]);
+        assert_eq!([20, 5000].map(|theirs| offset(100, theirs, 900)), [-480, 4500]);
     }
 }
