@@ -133,6 +133,12 @@ impl Image {
     /// The image of a program that runs only closures.
     pub const EMPTY: Self = Self { functions: &[], project: None };
 
+    /// For each function: its fingerprint, and that of its name.
+    #[doc(hidden)]
+    pub fn hashes(&self) -> impl Iterator<Item = [u64; 2]> {
+        self.functions.iter().map(|it| [it.fingerprint, Fingerprint::of(it.name).0])
+    }
+
     #[doc(hidden)]
     #[inline]
     pub fn index_of(&self, fingerprint: u64) -> Option<usize> {

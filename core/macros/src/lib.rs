@@ -50,11 +50,14 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 ///
 /// Parameters are `&[T]` of plain data, `&str`, or values: numbers, strings, collections, handles,
 /// planes, pointers, and your own types marked with [`macro@value`]. Results are values.
+///
+/// With `#[codelet::object(published)]` it needs no constructor, since firmware builds it.
 #[proc_macro_attribute]
 pub fn object(options: TokenStream, item: TokenStream) -> TokenStream {
-    add_beside(options, item, |options, item| match options.is_empty() {
-        true => object::expand(item),
-        false => Err(syn::Error::new_spanned(options, "this attribute takes no options")),
+    add_beside(options, item, |options, item| match &*options.to_string() {
+        "" => object::expand(item, true),
+        "published" => object::expand(item, false),
+        _ => Err(syn::Error::new_spanned(options, "the only option is `published`")),
     })
 }
 

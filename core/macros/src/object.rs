@@ -7,7 +7,7 @@ use syn::{Error, Ident, ImplItem, ItemImpl, Result, Type, Visibility};
 use crate::method::Method;
 
 /// Returns what goes beside the `impl`.
-pub fn expand(item: TokenStream) -> Result<TokenStream> {
+pub fn expand(item: TokenStream, needs_constructor: bool) -> Result<TokenStream> {
     let item: ItemImpl = syn::parse2(item)?;
     let name = name_of(&item)?;
     let (object, handle) = (&*item.self_ty, format_ident!("{name}Handle"));
@@ -19,7 +19,7 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
             methods.extend(Method::parse(function, object, name)?);
         }
     }
-    if !methods.iter().any(Method::is_constructor) {
+    if needs_constructor && !methods.iter().any(Method::is_constructor) {
         let message =
             "an object needs a `pub` constructor, which returns `Self` or `Result<Self, E>`";
         return Err(Error::new_spanned(object, message));
@@ -55,6 +55,10 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
 
             impl ::codelet::Object for #object {
                 type Handle = #handle;
+
+                fn handle(raw: ::codelet::__private::RawHandle) -> #handle {
+                    #handle(raw)
+                }
             }
 
             impl ::codelet::__private::Item for #object {

@@ -82,7 +82,9 @@ builtins! {
     Census(target, () => (), _ => 0) -> (u64, bool) {
         target.objects.served -= 1;
         let directory = &target.plane.directory;
-        Ok((target.objects.served, !directory.is_host() && directory.is_busy()))
+        // The end of a universe does not wait for the work of a plane that outlives it.
+        let work = (target.objects.served, !directory.is_host() && directory.is_busy());
+        Ok(if target.objects.published.is_some() { (0, false) } else { work })
     }
 
     /// How many objects the owner has.
@@ -91,10 +93,10 @@ builtins! {
         Ok(target.objects.count() as u64)
     }
 
-    /// Drops every object, if the host asks.
+    /// Drops every object, if the host asks, unless the plane outlives the universe.
     Clear(target, () => (), _ => 0) -> () {
         // Junk from another system must not pass for this.
-        if target.objects.caller.system == 0 {
+        if target.objects.caller.system == 0 && target.objects.published.is_none() {
             target.objects.clear();
         }
         Ok(())
@@ -133,6 +135,12 @@ builtins! {
     Write(target, (region, offset) => (u32, u64), mut slices => 1) -> () {
         let bytes = slices.items()?;
         target.objects.range(region, offset, bytes.len() as u64)?.copy_from_slice(bytes);
+        Ok(())
+    }
+
+    /// Gives a handle to the object of this name, whose type has the function with this fingerprint.
+    Find(target, kind => Option<u64>, mut slices => 1) -> () {
+        *target.address = target.objects.find(slices.text()?, kind, target.plane.name())?;
         Ok(())
     }
 }

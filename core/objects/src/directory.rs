@@ -238,6 +238,11 @@ impl Directory {
         &self.0.origin
     }
 
+    /// Whether it has a clone, as each [`Plane`] is.
+    pub(crate) fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
     pub(crate) fn is_host(&self) -> bool {
         self.0.system == 0
     }

@@ -109,6 +109,10 @@ impl RawHandle {
             arguments: Default::default(),
         });
         plane.route().create::<M>(&proxy, arguments, slices);
+        Self::of(proxy)
+    }
+
+    pub(crate) fn of(proxy: Arc<Proxy>) -> Self {
         Self { proxy, is_ordered: true }
     }
 

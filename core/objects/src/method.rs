@@ -11,13 +11,16 @@ use crate::encoding::{self, Baggage, Slices, Value};
 use crate::handle::Proxy;
 use crate::link::Small;
 use crate::message::Body;
-use crate::{CallError, Directory, Fault, Target, sys};
+use crate::{CallError, Directory, Fault, RawHandle, Target, sys};
 
 /// A type whose `impl` is marked with `#[codelet::object]`.
 #[diagnostic::on_unimplemented(note = "mark its `impl` with `#[codelet::object]`")]
 pub trait Object: Item + 'static {
     /// Its generated handle.
     type Handle;
+
+    #[doc(hidden)]
+    fn handle(raw: RawHandle) -> Self::Handle;
 }
 
 /// Something that an owner can be asked to do, at least from its own address space.

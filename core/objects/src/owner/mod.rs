@@ -3,7 +3,9 @@
 mod client;
 #[allow(unsafe_code)]
 mod erased;
+mod lodging;
 mod objects;
+mod published;
 
 use alloc::boxed::Box;
 use alloc::string::{String, ToString};
@@ -18,6 +20,7 @@ use codelet_core::context::Site;
 pub use client::{Client, client_on};
 use erased::Erased;
 use objects::Objects;
+pub use published::Published;
 
 use crate::encoding::Slices;
 use crate::epoch::Life;
@@ -141,6 +144,7 @@ impl Owner {
     /// Makes the calling thread or core the owner. It must [enter](Plane::enter) the plane.
     pub fn new(Inboxes { plane, desk, lanes }: Inboxes, site: Site) -> Self {
         let mut objects = Objects::default();
+        objects.own = plane.directory.origin().life;
         objects.mortals.extend(lanes.iter().map(|(life, _)| *life).filter(|life| life.system != 0));
         let clients = lanes.into_iter().map(|(life, lane)| (life, lane.into_client())).collect();
         Self { objects, desk, clients, regular: None, plane, site, is_polling: false }
@@ -241,8 +245,8 @@ impl Owner {
     fn serve_near(&mut self) -> u32 {
         let Self { objects, desk, plane, site, .. } = self;
         let mut depth = 0;
-        // The host's holds, like an address space's own, last as long as the owner.
-        objects.caller = Life::default();
+        // An address space's own holds last as long as the owner.
+        objects.caller = objects.own;
         for _ in 0..BATCH {
             let answer = |head: &mut Head, parcel: &mut Parcel| {
                 depth = head.depth();

@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use core::any::Any;
 
 use super::Erased;
+use super::published::Publication;
 use crate::bytes::Bytes;
 use crate::epoch::{Epoch, Life};
 use crate::message::Address;
@@ -41,9 +42,12 @@ pub struct Objects {
     pub served: u64,
     /// The object that a method has borrowed, and whether that cannot change it.
     pub in_use: Option<(Address, bool)>,
-    /// Whose calls are being served, unless they are near.
+    /// Whose calls are being served, and the owner's own address space.
     pub caller: Life,
-    /// The other systems but the host, each in its first life that has not ended.
+    pub own: Life,
+    /// `None` unless the plane outlives its universes.
+    pub published: Option<Vec<Publication>>,
+    /// The other systems that can end alone, each in its first life that has not ended.
     pub mortals: Vec<Life>,
     /// What the owner has yet to act on.
     pub news: Vec<News>,
@@ -208,6 +212,12 @@ impl Objects {
     /// Numbers regions from after `last`, so that no pointer of an earlier life's reaches one.
     pub fn count_regions_from(&mut self, last: u32, on_region: Box<dyn Fn(u32)>) {
         (self.last_region, self.on_region) = (last.min(MAX_REGIONS), Some(on_region));
+    }
+
+    /// Returns the last region's number, which is at least `least` from now on.
+    pub fn skip_regions_to(&mut self, least: u32) -> u32 {
+        self.last_region = self.last_region.max(least.min(MAX_REGIONS));
+        self.last_region
     }
 
     pub fn clear(&mut self) {

@@ -20,6 +20,8 @@ mod ledger;
 #[allow(unsafe_code)]
 mod machine;
 mod near;
+#[cfg(not(loom))]
+mod serial;
 mod threads;
 
 use codelet_objects::{CallError, Lend, Object, Pending, Plane};
