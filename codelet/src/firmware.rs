@@ -8,8 +8,7 @@
 #[macro_export]
 macro_rules! tests {
     ($($first:ident $(:: $rest:ident)* $(=> $message:literal)?),* $(,)?) => {
-        #[unsafe(no_mangle)]
-        fn codelet_main() -> ! {
+        $crate::__private::firmware::runtime!({
             use $crate::__private::firmware::test::{Function, Test, run};
             static TESTS: &[Test] = &[$(Test {
                 name: concat!(stringify!($first) $(, "::", stringify!($rest))*),
@@ -17,7 +16,7 @@ macro_rules! tests {
                 run: |core| Function::call($first $(:: $rest)*, core),
             }),*];
             run(TESTS)
-        }
+        });
     };
 }
 
@@ -52,10 +51,23 @@ macro_rules! place {
 #[macro_export]
 macro_rules! standalone {
     ($image:path, $main:path $(,)?) => {
-        #[unsafe(no_mangle)]
-        fn codelet_main() -> ! {
-            $crate::__private::firmware::standalone::run(&$image, $main)
-        }
+        $crate::__private::firmware::runtime!($crate::__private::firmware::standalone::run(
+            &$image, $main
+        ));
+    };
+}
+
+/// Lets a Cortex-M's own firmware make an `Embedded` context. It takes the place of `main!`, and
+/// leaves start-up, interrupts, panics, logs and the allocator to the firmware.
+///
+/// `free_heap` is an expression for how many bytes that allocator has left, of `heap` in all.
+#[macro_export]
+macro_rules! embed {
+    (heap = $size:expr, free_heap = $free:expr $(,)?) => {
+        const _: () = {
+            use $crate::__private::firmware::embedded::hooks as codelet_hooks;
+            $crate::__private::firmware::hooks!(codelet_hooks, [$free, $size, 0]);
+        };
     };
 }
 

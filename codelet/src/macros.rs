@@ -81,10 +81,7 @@ macro_rules! main {
         $crate::__describe!(Main(&$image));
 
         #[cfg(target_os = "none")]
-        #[unsafe(no_mangle)]
-        fn codelet_main() -> ! {
-            $crate::__private::firmware::serve(&$image, $dma)
-        }
+        $crate::__private::firmware::runtime!($crate::__private::firmware::serve(&$image, $dma));
 
         #[cfg(not(target_os = "none"))]
         fn main() -> ::std::process::ExitCode {

@@ -1,6 +1,7 @@
 //! From an interrupt handler, which may not wait, lock or allocate, to a plane.
 
 use alloc::vec::Vec;
+use core::convert::Infallible;
 use core::future::poll_fn;
 use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 use core::task::{Poll, Waker};
@@ -8,13 +9,17 @@ use core::task::{Poll, Waker};
 use codelet_objects::{Pending, Plane};
 use spin::mutex::SpinMutex;
 
+use crate::arch;
 use crate::start::own_index;
-use crate::{arch, board};
+
+unsafe extern "Rust" {
+    /// Has a core's plane look round. Defined by `hooks!`.
+    safe fn codelet_ring(core: usize);
+}
 
 /// A queue of `N` words, a power of two, from one interrupt handler to one plane. It is a `static`.
 ///
-/// [`post`](Self::post) takes a few loads and stores, and masks no interrupt. What does not fit is
-/// counted.
+/// [`post`](Self::post) takes a few loads and stores, and wakes the plane. What does not fit is counted.
 pub struct Feed<const N: usize> {
     counts: Counts,
     words: [AtomicU32; N],
@@ -71,7 +76,7 @@ impl<const N: usize> Feed<N> {
         posted.store(number.wrapping_add(1), Ordering::Release);
         // A core that starts to wait after this has read it looks at the count first.
         arch::order_with_devices();
-        arch::ring(core.load(Ordering::Relaxed));
+        codelet_ring(core.load(Ordering::Relaxed));
         true
     }
 
@@ -84,6 +89,11 @@ impl<const N: usize> Feed<N> {
             self.counts.taken.store(number.wrapping_add(1), Ordering::Release);
             word
         })
+    }
+
+    /// Whether no word waits.
+    pub fn is_empty(&self) -> bool {
+        self.counts.waiting() == 0
     }
 
     /// How many words have not fitted.
@@ -99,7 +109,7 @@ impl<const N: usize> Feed<N> {
         let (counts, count) = (&self.counts, count.min(N));
         let plane = Plane::current().expect("only a plane waits for a feed");
         counts.core.store(arch::core(), Ordering::Relaxed);
-        board::ring(arch::core());
+        codelet_ring(arch::core());
         plane.run(|| ()).then(move |()| {
             poll_fn(move |context| {
                 if counts.waiting() >= count {
@@ -109,6 +119,25 @@ impl<const N: usize> Feed<N> {
                 WAITERS[own_index()].lock().push(waiter);
                 Poll::Pending
             })
+        })
+    }
+
+    /// Makes a call for each word from now on, one at a time, so that a post is a call. It ends with
+    /// the first that fails.
+    ///
+    /// # Panics
+    /// Outside a method or a task.
+    pub fn forward<R: Send + 'static>(
+        &'static self,
+        mut call: impl FnMut(u32) -> Pending<R> + Send + 'static,
+    ) -> Pending<Infallible> {
+        self.ready(1).then(async move |()| {
+            loop {
+                match self.take() {
+                    Some(word) => drop(call(word).await?),
+                    None => self.ready(1).await?,
+                }
+            }
         })
     }
 }

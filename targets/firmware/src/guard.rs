@@ -29,8 +29,8 @@ static GUARDS: [Guard; arch::CORES] =
 ///
 /// # Safety
 /// That call is safe.
-#[unsafe(no_mangle)]
-unsafe fn codelet_guard(body: unsafe extern "C" fn(*mut ()), data: *mut ()) -> bool {
+#[inline(always)]
+pub unsafe fn guard(body: unsafe extern "C" fn(*mut ()), data: *mut ()) -> bool {
     let Guard { saved, base } = &GUARDS[arch::core()];
     // An unset base wraps round.
     let is_clear = base.load(Relaxed).wrapping_sub(1) < arch::stack_pointer() - arch::SAVED_BYTES;

@@ -19,8 +19,7 @@ fn codelet_trap(cause: &str, pc: usize, caller: usize, address: Option<usize>) -
     }
 }
 
-#[panic_handler]
-fn panicked(info: &PanicInfo<'_>) -> ! {
+pub fn panicked(info: &PanicInfo<'_>) -> ! {
     // A handler may have interrupted whoever has the heap.
     if !arch::is_in_handler()
         && let [free, size, needed @ (1..)] = heap::room()

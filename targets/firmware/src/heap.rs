@@ -49,7 +49,6 @@ pub unsafe fn divide(ram: Range<usize>, cores: usize) {
 }
 
 /// The free bytes of this core's heap, its size, and the size that it has just refused, or 0.
-#[unsafe(export_name = "codelet_heap")]
 pub fn room() -> [usize; 3] {
     let (size, heap) = (SIZE.load(Relaxed), HEAPS[own_index()].lock());
     [size - heap.used, size, heap.refused]
@@ -60,10 +59,7 @@ fn cost(layout: Layout) -> usize {
     (layout.size() + GRANULARITY / 2).next_multiple_of(GRANULARITY)
 }
 
-struct Allocator;
-
-#[global_allocator]
-static ALLOCATOR: Allocator = Allocator;
+pub struct Allocator;
 
 // SAFETY: each heap keeps that contract, and a block's address says which heap it is from.
 unsafe impl GlobalAlloc for Allocator {

@@ -15,6 +15,9 @@ use codelet_riscv as arch;
 
 #[allow(unsafe_code)]
 mod board;
+#[cfg(target_arch = "arm")]
+pub mod embedded;
+#[allow(unsafe_code)]
 mod feed;
 #[allow(unsafe_code)]
 mod guard;
@@ -24,6 +27,8 @@ mod halt;
 mod heap;
 #[allow(unsafe_code)]
 mod log;
+#[doc(hidden)]
+pub mod runtime;
 mod serve;
 pub mod standalone;
 #[allow(unsafe_code)]
@@ -34,5 +39,7 @@ mod window;
 
 #[cfg(target_arch = "arm")]
 pub use arch::enable_interrupt;
+#[doc(hidden)]
+pub use defmt;
 pub use feed::Feed;
 pub use serve::serve;

@@ -53,8 +53,7 @@ fn send(staged: &mut Chunk) {
     staged.clear();
 }
 
-#[defmt::global_logger]
-struct Logger;
+pub struct Logger;
 
 // SAFETY: a core that acquires twice panics, and cores share no state.
 unsafe impl defmt::Logger for Logger {

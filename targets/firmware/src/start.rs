@@ -19,7 +19,7 @@ use crate::{arch, heap};
 pub type Unit = codelet_core::unit::Unit<'static, Window, Doorbells>;
 
 unsafe extern "Rust" {
-    /// Defined by `codelet::main!` or `codelet::tests!`.
+    /// Defined by `runtime!`.
     safe fn codelet_main() -> !;
 }
 

@@ -20,6 +20,8 @@ use codelet_core::package::Body;
 use codelet_objects::{Directory, Inboxes, Roster, Setup, SystemEntry, sys};
 pub use graph::{Graph, GraphError};
 use seat::Seat;
+#[doc(hidden)]
+pub use seat::wait;
 use spin::mutex::SpinMutex;
 
 use crate::{arch, board, halt, start, test};

@@ -57,7 +57,6 @@ pub fn become_manager(seat: Option<Seat>) {
 }
 
 /// Calls `attempt` until it succeeds or the time is up, and returns whether it did.
-#[unsafe(export_name = "codelet_wait")]
 pub fn wait(timeout: Option<Duration>, attempt: &mut dyn FnMut(&Waker) -> bool) -> bool {
     const RING: RawWakerVTable =
         RawWakerVTable::new(|data| RawWaker::new(data, &RING), ring, ring, |_| ());
