@@ -4,6 +4,8 @@
 
 #[cfg(feature = "boards")]
 pub mod board;
+#[cfg(feature = "boards")]
+pub mod document;
 
 /// The linker script's name. The first on the search path decides the board.
 pub const SCRIPT: &str = "codelet.x";

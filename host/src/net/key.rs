@@ -7,9 +7,9 @@ use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, io};
 
+use codelet_linker::document::{Document, FORMAT};
 use serde::{Deserialize, Serialize};
 
-use super::document::{Document, FORMAT};
 use super::tls::{self, Credentials};
 use crate::Error;
 

@@ -1,16 +1,15 @@
 //! The machine file: `--on lab.toml`.
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use codelet_linker::document::Document;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::DEFAULT_PORT;
-use super::document::Document;
 use super::node::parse_request;
 use crate::Error;
 
@@ -76,7 +75,7 @@ impl Machines {
         path: &Path,
         check: impl FnOnce(&str) -> Result<(), String>,
     ) -> Result<Self, Error> {
-        let document = File::open(path).map_err(|cause| cause.to_string()).and_then(Document::read);
+        let document = Document::open(path);
         let directory = path.parent().unwrap_or(Path::new(""));
         let machines = document.and_then(|document| Self::parse(&document, directory, check));
         machines.map_err(|cause| Error::Placement(format!("{}: {cause}", path.display())))

@@ -20,7 +20,6 @@
 //! its host has gone is the runtime's own task.
 
 mod client;
-mod document;
 mod key;
 #[allow(unsafe_code)]
 mod lobby;

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::fs::File;
-use std::io::Read;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
 use bytesize::ByteSize;
@@ -12,22 +10,15 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Architecture, BUILT_IN, Board, Description, Doorbell, Harts, Qemu, Region};
+use crate::document::Document;
 
 pub const MOST_CORES: u64 = 16;
 pub const LONGEST_QUEUE: u32 = 4096;
 
-const FORMAT: u32 = 1;
-const LONGEST_FILE: u64 = 64 << 10;
 const LEAST_MEMORY: u64 = 4 << 10;
 const MOST_LOCAL: u64 = 8 << 20;
 /// What memories are aligned to, and sizes rounded down to: a line of the window.
 const ALIGN: u64 = 128;
-
-/// What every format has.
-#[derive(Deserialize)]
-struct Header {
-    format: Spanned<u32>,
-}
 
 /// A key that is left out has its base's value. So has each memory; any other table is whole.
 #[derive(Deserialize)]
@@ -53,20 +44,20 @@ struct Keys {
     qemu: Option<Spanned<Qemu>>,
 }
 
-/// What is wrong, and at which byte of the file.
-struct Mistake(usize, String);
+/// What is wrong, and where in the file.
+struct Mistake(Range<usize>, String);
 
 fn at<T>(value: &Spanned<T>, cause: impl Display) -> Mistake {
-    Mistake(value.span().start, cause.to_string())
+    near(Some(value), cause)
 }
 
 /// For a value that may be the base's, and so on no line but the first.
 fn near<T>(value: Option<&Spanned<T>>, cause: impl Display) -> Mistake {
-    Mistake(value.map_or(0, |value| value.span().start), cause.to_string())
+    Mistake(value.map(Spanned::span).unwrap_or_default(), cause.to_string())
 }
 
 fn needed<T>(key: &str, value: Option<T>) -> Result<T, Mistake> {
-    value.ok_or_else(|| Mistake(0, format!("missing field `{key}`, which no `base` gives")))
+    value.ok_or_else(|| Mistake(0..0, format!("missing field `{key}`, which no `base` gives")))
 }
 
 fn number(
@@ -102,35 +93,13 @@ pub fn read(path: &Path) -> Result<Description, String> {
     if name == "threads" || name == "host" {
         return Err(format!("a board cannot be named `{name}`"));
     }
-    let mut bytes = Vec::new();
-    let size =
-        File::open(path).and_then(|file| file.take(LONGEST_FILE + 1).read_to_end(&mut bytes));
-    if size.map_err(|cause| cause.to_string())? as u64 > LONGEST_FILE {
-        return Err(format!("a board file has at most {LONGEST_FILE} bytes"));
-    }
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&Vec::from_iter(bytes.as_chunks().0.iter().copied().map(unit))).ok()
-    };
-    let text = match bytes[..] {
-        [0xFF, 0xFE, ..] => wide(u16::from_le_bytes),
-        [0xFE, 0xFF, ..] => wide(u16::from_be_bytes),
-        _ => String::from_utf8(bytes).ok(),
-    };
-    parse(&name, text.ok_or("it is not text in UTF-8 or UTF-16")?.trim_start_matches('\u{FEFF}'))
+    parse(&name, &Document::open(path)?)
 }
 
-pub fn parse(name: &str, text: &str) -> Result<Description, String> {
-    let describe = |cause: toml::de::Error| cause.to_string().trim_end().to_owned();
-    let locate =
-        |Mistake(at, cause)| format!("line {}: {cause}", 1 + text[..at].matches('\n').count());
-    let Header { format } = toml::from_str(text).map_err(describe)?;
-    if *format.get_ref() != FORMAT {
-        return Err(locate(at(
-            &format,
-            format_args!("this version reads only `format = {FORMAT}`"),
-        )));
-    }
-    toml::from_str::<Keys>(text).map_err(describe)?.describe(name).map_err(locate)
+pub fn parse(name: &str, document: &Document) -> Result<Description, String> {
+    document.check_format()?;
+    let described = document.parse::<Keys>()?.describe(name);
+    described.map_err(|Mistake(span, cause)| document.blame(span, cause))
 }
 
 impl Keys {

@@ -10,6 +10,8 @@ use std::path::Path;
 use bytesize::ByteSize;
 use serde::Deserialize;
 
+use crate::document::Document;
+
 macro_rules! built_in {
     ($($name:literal),*) => {
         [$(($name, include_str!(concat!("../../boards/", $name, ".toml")))),*]
@@ -179,7 +181,8 @@ impl Description {
             });
         }
         let (_, text) = BUILT_IN.into_iter().find(|&(known, _)| known == name)?;
-        Some(file::parse(name, text).expect("a built-in board is sound"))
+        let described = Document::read(text.as_bytes()).and_then(|it| file::parse(name, &it));
+        Some(described.expect("a built-in board is sound"))
     }
 
     /// The built-in boards.

@@ -82,10 +82,9 @@ fn each_mistake_is_named_with_its_file_and_line() {
     let third = |line: &str| format!("format = 1\nbase = 'qemu-riscv64'\n{line}\n");
     let local = "`local-memory` is from 4.0 KiB to 8.0 MiB";
     for (contents, line, cause) in [
-        (String::new(), 1, "missing field `format`"),
         ("format = 1".into(), 1, "missing field `target`"),
-        ("\nformat = 2\nbase = 'process'".into(), 2, "this version reads only `format = 1`"),
-        ("format = 2\nharts = 4".into(), 1, "this version reads only `format = 1`"),
+        ("\nformat = 2\nbase = 'process'".into(), 2, "this version reads only format 1"),
+        ("format = 2\nharts = 4".into(), 1, "this version reads only format 1"),
         ("format = '1'\nbase = 'process'".into(), 1, "expected u32"),
         ("format = 1\n\nbase = 'threads'".into(), 3, "`base` is one of process, qemu-riscv64"),
         ("format = 1\nbase = process".into(), 2, "must be quoted"),
@@ -113,8 +112,9 @@ fn a_file_that_is_no_board_file_is_refused() {
         ("boards/absent.toml".into(), "boards/absent.toml: No such file or directory"),
         ("absent".into(), "the kinds of unit are threads, process, mpi, and the boards"),
         (write("threads.toml", good), "a board cannot be named `threads`"),
-        (write("long.toml", good.to_owned() + &"#\n".repeat(40_000)), "at most 65536 bytes"),
-        (write("binary.toml", b"\x7FELF\xFF\xC0"), "not text in UTF-8"),
+        (write("long.toml", good.to_owned() + &"#\n".repeat(140_000)), "than 262144 bytes"),
+        (write("empty.toml", ""), "it must open with `format = 1`"),
+        (write("binary.toml", b"\x7FELF\xFF\xC0"), "did not contain valid UTF-8"),
     ] {
         assert!(refusal(&kind).contains(cause), "{}", refusal(&kind));
     }

@@ -1,17 +1,21 @@
-//! Small TOML files with a format version, whose errors name the line and the key.
+//! Small TOML files with a format version, whose errors name the line and the key. Board, machine
+//! and key files are such.
 
 use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::ops::Range;
+use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
+/// The only format that is read.
 pub const FORMAT: u32 = 1;
 const LONGEST: u64 = 256 << 10;
 
+/// A file's text.
 pub struct Document(String);
 
 /// What every format has.
@@ -21,7 +25,8 @@ struct Header {
 }
 
 impl Document {
-    pub fn read(file: File) -> Result<Self, String> {
+    /// Reads UTF-8, or UTF-16 that has a byte-order mark.
+    pub fn read(file: impl Read) -> Result<Self, String> {
         let mut text = String::new();
         let mut decoder = encoding_rs_io::DecodeReaderBytes::new(file).take(LONGEST + 1);
         match decoder.read_to_string(&mut text).map_err(|cause| cause.to_string())? as u64 {
@@ -30,6 +35,12 @@ impl Document {
         }
     }
 
+    /// The same, from a path.
+    pub fn open(path: &Path) -> Result<Self, String> {
+        Self::read(File::open(path).map_err(|cause| cause.to_string())?)
+    }
+
+    /// Refuses another format, whose other keys would only confuse.
     pub fn check_format(&self) -> Result<(), String> {
         match self.parse::<Header>()?.format {
             None => Err(format!("it must open with `format = {FORMAT}`")),
@@ -40,6 +51,7 @@ impl Document {
         }
     }
 
+    /// Its keys, as a `T`.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, String> {
         toml::from_str(&self.0)
             .map_err(|cause| self.blame(cause.span().unwrap_or_default(), cause.message()))
@@ -60,7 +72,7 @@ impl Document {
             None if cause.contains('`') => None,
             None => after.lines().next().and_then(|line| Some(line.split_once('=')?.0)),
         };
-        match key {
+        match key.filter(|key| !cause.contains(&format!("`{}`", key.trim()))) {
             Some(key) => format!("line {number}: `{}`: {cause}", key.trim().escape_debug()),
             None => format!("line {number}: {cause}"),
         }
