@@ -41,10 +41,6 @@ pub struct Arguments {
     /// List this tool as an image, for `codelet run`
     #[arg(long)]
     stock: bool,
-
-    /// Give the socket that its runtimes join a file, which it otherwise does without
-    #[arg(long, value_name = "PATH")]
-    socket: Option<PathBuf>,
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, String> {
@@ -69,9 +65,9 @@ fn parse_image(text: &str) -> Result<(String, PathBuf), &'static str> {
 }
 
 pub fn run(arguments: Arguments) -> Result<(), Failure> {
-    let Arguments { key, listen, offer, image, stock, socket } = arguments;
+    let Arguments { key, listen, offer, image, stock } = arguments;
     let defaults = Settings::new(Key::read(&key)?);
-    let mut settings = Settings { listen, offer, socket, journal: Level::Info, ..defaults };
+    let mut settings = Settings { listen, offer, journal: Level::Info, ..defaults };
     // This very binary, even if its file has been replaced since.
     let stock = stock.then(|| (Wanted::of(&IMAGE).package, "/proc/self/exe".into()));
     for (name, path) in image.into_iter().chain(stock) {

@@ -2,21 +2,19 @@
 //!
 //! A runtime sends its [`SessionId`], and is sent a [`Welcome`]. After that each byte from the node
 //! carries a TCP socket, and a byte from the runtime says that someone with the key has dialled it.
-//! Both ends make sure that the other is the same user.
+//! Its name is abstract, so no file is left however the node ends. Both ends make sure
+//! that the other is the same user.
 
-use std::fs;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::net::TcpStream;
 use std::os::fd::AsFd;
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::path::{Path, PathBuf};
 
 use rustix::net::{
-    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
 };
 use rustix::process::{Uid, geteuid};
 use serde::{Deserialize, Serialize};
@@ -45,21 +43,12 @@ pub struct Welcome {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Name {
-    /// In no file system, so that nothing is left however the node ends.
-    Abstract(String),
-    File(PathBuf),
-}
+pub struct Name(String);
 
 impl Name {
     pub fn connect(&self) -> io::Result<UnixStream> {
-        let socket = match self {
-            Self::Abstract(name) => {
-                UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)
-            }
-            Self::File(path) => UnixStream::connect(path),
-        };
-        socket.and_then(|socket| check_user(&socket, geteuid()).map(|()| socket))
+        let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(&self.0)?)?;
+        check_user(&socket, geteuid()).map(|()| socket)
     }
 }
 
@@ -76,36 +65,15 @@ pub struct Listener {
 }
 
 impl Listener {
-    pub fn bind(path: Option<&Path>) -> io::Result<Self> {
-        let Some(path) = path else {
-            let name = format!("codelet-node-{}", hex::encode(tls::random::<8>()?));
-            let socket = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
-            return Ok(Self { socket, name: Name::Abstract(name) });
-        };
-        let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
-        let is_dead = |cause: io::Error| cause.kind() == ErrorKind::ConnectionRefused;
-        if is_socket && UnixStream::connect(path).is_err_and(is_dead) {
-            fs::remove_file(path)?;
-        }
-        let socket =
-            net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
-        // The file takes the socket's mode, so it is never open to others.
-        rustix::fs::fchmod(&socket, 0o600.into())?;
-        net::bind(&socket, &SocketAddrUnix::new(path)?)?;
-        net::listen(&socket, 128)?;
-        Ok(Self { socket: socket.into(), name: Name::File(path.into()) })
+    pub fn bind() -> io::Result<Self> {
+        let name = format!("codelet-node-{}", hex::encode(tls::random::<8>()?));
+        let socket = UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?;
+        Ok(Self { socket, name: Name(name) })
     }
 
     pub fn accept(&self) -> io::Result<UnixStream> {
         let (link, _) = self.socket.accept()?;
         check_user(&link, geteuid()).map(|()| link)
-    }
-
-    pub fn unlink(&self) {
-        if let Name::File(path) = &self.name {
-            // The next node here would remove it.
-            let _ = fs::remove_file(path);
-        }
     }
 }
 

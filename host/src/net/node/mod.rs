@@ -36,8 +36,6 @@ pub struct Settings {
     pub offer: Placement,
     /// The programs that it may run, by the names that hosts ask for.
     pub images: BTreeMap<String, PathBuf>,
-    /// A file for its named socket, which otherwise has none.
-    pub socket: Option<PathBuf>,
     /// How long a runtime has to start, and then how long it waits to be dialled.
     pub patience: Duration,
     /// The level at which it logs its runtimes' starts and ends, and what it refuses.
@@ -55,7 +53,6 @@ impl Settings {
             listen: Self::LOOPBACK,
             offer: Placement::default(),
             images: BTreeMap::new(),
-            socket: None,
             patience: Duration::from_secs(10),
             journal: Level::Debug,
         }
@@ -97,11 +94,7 @@ impl Node {
         })?;
         // Every other machine of a lab may dial at once.
         listen(&port, 1024).map_err(|cause| failed(cause.into()))?;
-        let path = settings.socket.as_deref();
-        let named = named::Listener::bind(path).map_err(|cause| match path {
-            Some(path) => Error::System(format!("cannot make the socket {path:?}: {cause}")),
-            None => failed(cause),
-        })?;
+        let named = named::Listener::bind().map_err(failed)?;
 
         let (address, key) = (port.local_addr().map_err(failed)?, settings.key.clone());
         let sessions = Sessions::new(settings, named.name.clone());
@@ -120,6 +113,11 @@ impl Node {
         self.address
     }
 
+    #[cfg(test)]
+    pub(super) fn socket(&self) -> &named::Name {
+        &self.shared.named.name
+    }
+
     /// How many of its runtimes have not ended.
     pub fn runtimes(&self) -> usize {
         self.shared.sessions.len()
@@ -134,7 +132,6 @@ impl Drop for Node {
         let _ = (shutdown(port, Shutdown::Both), shutdown(&named.socket, Shutdown::Both));
         self.threads.drain(..).for_each(|thread| _ = thread.join());
         porch.evict_all();
-        named.unlink();
     }
 }
 

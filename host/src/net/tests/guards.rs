@@ -1,10 +1,7 @@
 //! What a node and its runtimes refuse, while they go on serving.
 
-use std::fs;
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::TcpStream;
-use std::os::unix::fs::PermissionsExt;
-use std::os::unix::net::UnixListener;
 
 use super::*;
 use crate::net::Contact;
@@ -187,39 +184,16 @@ fn a_node_listens_on_loopback_and_lists_nothing_by_default() {
 }
 
 #[test]
-fn a_socket_file_is_its_users_alone_and_takes_the_place_only_of_a_dead_one() {
-    let directory = tempfile::tempdir().unwrap();
-    let path = directory.path().join("node.sock");
-    let settings = Settings { socket: Some(path.clone()), ..settings("threads:1") };
-    fs::write(&path, "precious").unwrap();
-    assert!(Node::start(settings.clone()).is_err());
-    assert_eq!(fs::read_to_string(&path).unwrap(), "precious");
-
-    fs::remove_file(&path).unwrap();
-    drop(UnixListener::bind(&path).unwrap());
-    // Another test's child may hold that socket between its fork and its exec.
-    eventually(|| std::os::unix::net::UnixStream::connect(&path).is_err());
-    let lab = Lab::start(settings.clone());
-    assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
-    assert!(Node::start(settings).is_err());
-    assert_eq!(lab.dial(&lab.launch(None).unwrap()).ask("served").unwrap(), "served");
-    drop(lab);
-    assert!(!path.exists());
-}
-
-#[test]
 fn the_named_socket_is_for_one_user_and_one_runtime() {
-    let listener = Listener::bind(None).unwrap();
+    let listener = Listener::bind().unwrap();
     let (ours, user) = (listener.name.connect().unwrap(), rustix::process::geteuid());
     let other = rustix::process::Uid::from_raw(user.as_raw() + 1);
     assert_eq!(check_user(&ours, other).unwrap_err().kind(), ErrorKind::PermissionDenied);
 
     // The key goes only to a runtime that the node is waiting for.
-    let directory = tempfile::tempdir().unwrap();
-    let path = directory.path().join("node.sock");
-    let lab = Lab::start(Settings { socket: Some(path.clone()), ..settings("threads:1") });
+    let lab = Lab::start(settings("threads:1"));
     for session in [lab.launch(None).unwrap().contact.session, SessionId::random().unwrap()] {
-        let mut link = std::os::unix::net::UnixStream::connect(&path).unwrap();
+        let mut link = lab.node.socket().connect().unwrap();
         wire::send(&mut link, &session).unwrap();
         assert_eq!(link.read(&mut [0]).unwrap(), 0);
     }
