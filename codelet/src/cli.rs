@@ -38,7 +38,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
 
-    /// Write the graph before it runs, for Graphviz or `codelet run`
+    /// Write the graph, or else each unit's chain of calls, for Graphviz or `codelet run`
     #[arg(long, value_name = "FILE")]
     pub dot: Option<PathBuf>,
 }
@@ -97,12 +97,12 @@ impl Options {
         mut before_last: impl FnMut(&mut Graph<'env>),
     ) -> Result<Report, Failure> {
         const KEPT: usize = 1000;
-        Output::all([&self.trace, &self.report, &self.dot].into_iter().flatten().map(|it| &**it))?;
+        self.check_outputs()?;
         if let Some(path) = &self.dot {
             Output::new(path)?.write(|out| graph.write_dot(out))?.keep()?;
         }
         let (runs, mut reports) = (runs.max(1), VecDeque::new());
-        self.traced(|mut trace| {
+        self.traced_to(None, |mut trace| {
             with_bar(graph.progress(), runs.saturating_mul(graph.len() as u64), || {
                 for run in 1..=runs {
                     if run == runs {
@@ -123,21 +123,41 @@ impl Options {
         Ok(reports.swap_remove((reports.len() - 1) / 2))
     }
 
-    /// Gives `work` a trace to fill if one is wanted, and writes what that has, even after a failure.
+    /// For a program that runs no graph: gives `work` a trace to fill if one is wanted, and writes
+    /// what that has, even after a failure.
     pub fn traced<T>(
         &self,
         work: impl FnOnce(Option<&mut Trace>) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let open = |path: &Option<PathBuf>| path.as_deref().map(Output::new).transpose();
-        let (timeline, page, mut trace) =
-            (open(&self.trace)?, open(&self.report)?, Trace::default());
-        let outcome = work((timeline.is_some() || page.is_some()).then_some(&mut trace));
+        self.check_outputs()?;
+        self.traced_to(self.dot.as_deref(), work)
+    }
+
+    fn check_outputs(&self) -> Result<(), Failure> {
+        let paths = [&self.trace, &self.report, &self.dot].into_iter().flatten();
+        Output::all(paths.map(|path| &**path)).map(drop)
+    }
+
+    fn traced_to<T>(
+        &self,
+        dot: Option<&Path>,
+        work: impl FnOnce(Option<&mut Trace>) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        type Writer = fn(&Trace, &mut dyn Write) -> io::Result<()>;
+        let files: [(_, Writer); 3] = [
+            (self.trace.as_deref(), |trace, out| trace.write(out)),
+            (self.report.as_deref(), |trace, out| trace.write_page(&title(), out)),
+            (dot, |trace, out| trace.write_dot(out)),
+        ];
+        let mut trace = Trace::default();
+        let outcome = work(files.iter().any(|(path, _)| path.is_some()).then_some(&mut trace));
         if outcome.is_err() && trace.is_empty() {
             return outcome;
         }
-        let timeline = timeline.iter().map(|file| file.write(|out| trace.write(out)));
-        let page = page.iter().map(|file| file.write(|out| trace.write_page(&title(), out)));
-        let written = timeline.chain(page).try_for_each(|written| written?.keep());
+        let mut files = files.into_iter().filter_map(|(path, write)| Some((path?, write)));
+        let written = files.try_for_each(|(path, write)| {
+            Output::new(path)?.write(|out| write(&trace, out))?.keep()
+        });
         outcome.and_then(|value| written.map(|()| value))
     }
 

@@ -89,3 +89,31 @@ fn any_graph_is_written_with_the_edges_that_its_data_makes() {
     let result = Sandbox::with("g.dot", &text).run("g.dot");
     assert_eq!([&result["tasks"], &result["edges"], &result["critical_path"]], [5, 5, 3]);
 }
+
+#[test]
+fn a_loop_is_written_as_its_body_with_the_work_of_all_its_rounds() {
+    let universe = Universe::start(&IMAGE, "threads:1".parse().unwrap()).unwrap();
+    let [mut graph, mut outer, mut inner] = [(); 3].map(|()| universe.graph());
+    let items = graph.zeroed(4);
+    inner.add(shift::task(1.0, items.range(..2)));
+    inner.add(shift::task(1.0, items.range(2..)));
+    inner.add(shift::task(1.0, items));
+    outer.repeat(5, inner);
+    outer.compose(universe.graph());
+    graph.add(shift::task(1.0, items));
+    let task = graph.repeat(3, outer);
+    graph.name(task, "a\\N\"");
+    graph.add(largest::task(items));
+    let write = |graph: &codelet::Graph<'_>| {
+        let mut text = Vec::new();
+        graph.write_dot(&mut text).map(|()| String::from_utf8(text).unwrap()).unwrap()
+    };
+    let text = write(&graph);
+    assert!(text.contains(r#"label="a\\N\": 3 rounds""#), "{text}");
+    // Five kernels, and two points for each loop.
+    let result = Sandbox::with("g.dot", &text).run("g.dot");
+    assert_eq!([&result["tasks"], &result["critical_path"]], [11, 1 + 3 * 5 * 2 + 1]);
+
+    graph.run().unwrap();
+    assert_eq!((graph.get(items), write(&graph)), (&[31.0; 4][..], text));
+}

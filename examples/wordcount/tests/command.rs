@@ -155,7 +155,15 @@ fn a_shard_that_outgrows_its_hart_says_so_from_then_on() {
 fn bad_usage_gives_status_2() {
     assert_fails(wordcount(&["absent.txt"], b""), 2, "cannot read \"absent.txt\"");
     assert_fails(wordcount(&["."], b""), 2, "Is a directory");
-    assert_fails(wordcount(&["-", "--dot", "graph.dot"], b""), 2, "--dot");
+}
+
+#[test]
+fn dot_has_each_units_batches_in_a_chain() {
+    let text = "many words ".repeat(100_000);
+    let output = wordcount(&["-", "--on", "threads:1", "--dot", "/dev/stderr"], text.as_bytes());
+    let dot = String::from_utf8(output.stderr).unwrap();
+    let [calls, edges] = ["[cost=", " -> "].map(|part| dot.matches(part).count());
+    assert!(dot.contains("label=\"threads/0\"") && edges > 0 && calls == edges + 1, "{dot}");
 }
 
 #[test]

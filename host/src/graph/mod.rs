@@ -38,6 +38,7 @@ use codelet_core::kernel::Outcome;
 
 pub use access::{Access, Cell, Data, Lends, Loan, Passed};
 pub use data::Buffers;
+pub use dot::Dot;
 pub use firing::{Bytes, Room};
 pub use rules::Rules;
 pub use spawned::MAX_STEPS;

@@ -1,14 +1,16 @@
 //! Graphs within graphs: procedures, and over them compositions and loops.
 
 use std::borrow::BorrowMut;
+use std::sync::{Arc, Mutex};
 
 use codelet_core::call::TaskId;
 use codelet_core::kernel::Outcome;
 
 use super::access::{Access, Loan};
+use super::dot::Loop;
 use super::{Graph, Spare, Tasks};
 use crate::Universe;
-use crate::runtime::{Flight, Opening, Stop};
+use crate::runtime::{Flight, Opening, Stop, lock};
 
 /// Has `build` make a graph, and takes its tasks.
 pub(super) fn build_tasks<'env, R: Outcome>(
@@ -74,7 +76,7 @@ impl<'env> Graph<'env> {
         times: u64,
         body: impl BorrowMut<Graph<'inner>> + Send + 'env,
     ) -> TaskId {
-        self.add_loop((), move |done, ()| done < times, body)
+        self.add_loop(Some(times), (), move |done, ()| done < times, body)
     }
 
     /// Like [`compose`](Self::compose), and runs the graph for as long as `condition` holds. That is
@@ -85,30 +87,34 @@ impl<'env> Graph<'env> {
         mut condition: impl FnMut(Loan<'_, A>) -> bool + Send + 'env,
         body: impl BorrowMut<Graph<'inner>> + Send + 'env,
     ) -> TaskId {
-        self.add_loop(access, move |_, loan| condition(loan), body)
+        self.add_loop(None, access, move |_, loan| condition(loan), body)
     }
 
     fn add_loop<'inner: 'env, A: Access + 'env>(
         &mut self,
+        times: Option<u64>,
         access: A,
         mut goes_on: impl FnMut(u64, Loan<'_, A>) -> bool + Send + 'env,
-        mut body: impl BorrowMut<Graph<'inner>> + Send + 'env,
+        body: impl BorrowMut<Graph<'inner>> + Send + 'env,
     ) -> TaskId {
         let (universe, task) = (self.universe, self.len() as u32);
         let imports: Vec<_> = body.borrow().tasks.store.imports().collect();
         if let Err(mistake) = body.borrow().tasks.check() {
             self.tasks.refuse(task, &format_args!("within it, {mistake}"));
         }
+        let body = Arc::new(Mutex::new(body));
+        self.tasks.loops.push(Loop::new(task, times, &body));
         let (flight, mut rounds) = (Flight::default(), 0);
         let task = self.add_borrower(access, imports, move |mut loans, firing| {
             // A round is under way only while this is not called.
             let done = std::mem::take(&mut rounds);
             firing.go_on()?;
             goes_on(done, loans.take()).then_some(())?;
+            let body = &mut *lock(&body);
             let Graph { universe: theirs, tasks, schedule, .. } = body.borrow_mut();
             assert!(std::ptr::eq(*theirs, universe), "{OTHER_UNIVERSE}");
             // SAFETY: this closure keeps the graph, and the flight has it called again only when
-            // the round has ended.
+            // the round has ended. Nothing else locks it while the outer graph runs.
             let opening = unsafe { Opening::of_borrowed(tasks, schedule, task, firing) };
             Stop::or_failure(opening.map_err(|error| error.to_string()).map(|opening| {
                 rounds = done + 1;

@@ -17,6 +17,7 @@ use std::time::Instant;
 pub use recorder::{Event, Recorder, Tracer};
 
 use crate::clock::{self, Nanos};
+use crate::graph::Dot;
 use crate::plan::Plan;
 use codelet_core::manager::{ClusterId, FrameId};
 use timeline::Timeline;
@@ -103,6 +104,27 @@ impl Trace {
         let mut out = BufWriter::new(out);
         perfetto::write(&Timeline::of(self), &mut out)?;
         out.flush()
+    }
+
+    /// Writes what each unit did as a chain in DOT, with each `cost` as measured, in microseconds.
+    /// It is for a program that has [added](Self::add) its calls, and has no graph to write.
+    pub fn write_dot(&self, out: impl Write) -> io::Result<()> {
+        let Timeline { tracks, times, .. } = Timeline::of(self);
+        let chain = |dot: &mut Dot<_>, spans: &[usize]| {
+            let mut last: Option<String> = None;
+            for &span in spans {
+                let cost =
+                    format!(" [cost={}]", (times[span].end - times[span].start) as f64 / 1e3);
+                let node = dot.node(&self.spans[span].task, &cost)?;
+                last.iter().try_for_each(|last| dot.edge(last, &node))?;
+                last = Some(node);
+            }
+            Ok(())
+        };
+        let mut tracks = tracks.iter().filter(|track| !track.spans.is_empty());
+        Dot::write(out, |dot| {
+            tracks.try_for_each(|track| dot.cluster(&track.name, |dot| chain(dot, &track.spans)))
+        })
     }
 
     /// Writes one self-contained web page: the timeline, the critical path, each unit's use, and

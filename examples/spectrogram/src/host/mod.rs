@@ -37,9 +37,6 @@ pub fn main() -> ExitCode {
 fn run(Args { wav, png, depth, options }: &Args) -> Result<(), Failure> {
     let (samples, rate) = recording::read(wav)
         .map_err(|cause| Failure::bad_input(format_args!("cannot use {wav:?}: {cause}")))?;
-    if options.dot.is_some() {
-        return Err(Failure::bad_input("there is no graph for --dot to write"));
-    }
     let universe = Universe::start(&spectrogram::IMAGE, options.on.clone())?;
     let plane = universe.planes().last().expect("a universe has a plane");
     let (outlet, blocks) = Blocks::open(&universe, *depth)?;

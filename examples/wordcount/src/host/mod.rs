@@ -19,7 +19,6 @@ use text::Blocks;
 
 /// Counts the words of a text, in a table with one shard on each unit.
 #[derive(Parser)]
-#[command(mut_arg("dot", |dot| dot.hide(true)))]
 struct Args {
     /// The text, or - for standard input
     file: PathBuf,
@@ -32,9 +31,6 @@ pub fn main() -> ExitCode {
 }
 
 fn run(Args { file, options }: &Args) -> Result<(), Failure> {
-    if options.dot.is_some() {
-        return Err(Failure::bad_input("--dot writes a graph, and wordcount runs none"));
-    }
     let unreadable = |cause| Failure::bad_input(format_args!("cannot read {file:?}: {cause}"));
     let source: Box<dyn Read> = match file.to_str() {
         Some("-") => Box::new(io::stdin()),

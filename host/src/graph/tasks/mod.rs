@@ -15,6 +15,7 @@ use foldhash::HashMap;
 
 use crate::Error;
 use crate::graph::closures::{self, Closures};
+use crate::graph::dot::Loop;
 use crate::graph::names::Names;
 use crate::graph::rules::Rules;
 use crate::graph::shape::Estimates;
@@ -51,6 +52,7 @@ pub struct Tasks<'env> {
     pub(in crate::graph) edges: Vec<[u32; 2]>,
     pub(in crate::graph) estimates: Estimates,
     pub(in crate::graph) names: Names<'env>,
+    pub(in crate::graph) loops: Vec<Loop<'env>>,
     pub(in crate::graph) rules: HashMap<u32, Rules>,
     /// The tasks that the program knows by the id of the last, in the order of those.
     groups: Vec<RangeInclusive<u32>>,
@@ -83,6 +85,7 @@ impl<'env> Tasks<'env> {
             edges: spare.edges,
             estimates,
             names,
+            loops: Vec::new(),
             rules,
             groups,
             merges,
