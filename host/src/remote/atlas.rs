@@ -24,6 +24,8 @@ pub struct Profile {
     pub has_idle_first: bool,
     /// Every name that a task can be pinned to there.
     pub places: Vec<String>,
+    /// The most calls in flight to a plane that the program and its boards allow.
+    pub queue: u32,
 }
 
 impl Profile {

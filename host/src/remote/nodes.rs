@@ -121,7 +121,8 @@ impl Recall {
     fn admit(&self, mut recruit: Recruit, contact: Contact) -> Result<(), Error> {
         let (profile, machine): (Profile, _) = (recruit.hear()?, recruit.terms.machine);
         let Some(abroad) = self.abroad() else { return Ok(()) };
-        if profile.planes != abroad.atlas.machines[usize::from(machine)].planes {
+        let before = &abroad.atlas.machines[usize::from(machine)];
+        if (&profile.planes, profile.queue) != (&before.planes, before.queue) {
             return Err(Error::Placement(format!("{} no longer has the same units", profile.name)));
         }
         let contacts = &mut *lock(&self.contacts);

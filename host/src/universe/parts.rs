@@ -51,6 +51,7 @@ impl Parts {
             return (Roster { systems: self.systems(), slots, functions }, 0);
         };
         let systems = atlas.machines.iter().flat_map(|machine| machine.systems.clone()).collect();
+        let slots = atlas.machines.iter().map(|machine| machine.queue).fold(slots, u32::min);
         (Roster { systems, slots, functions: functions.clone() }, atlas.systems_of(mesh.own).start)
     }
 
@@ -67,6 +68,6 @@ impl Parts {
         places.extend(Vec::from_iter(kinds.chain([&*name]).map(String::from)));
         places.sort_unstable();
         places.dedup();
-        Profile { name, systems, planes, has_idle_first, places }
+        Profile { name, systems, planes, has_idle_first, places, queue: placement.queue }
     }
 }

@@ -11,7 +11,8 @@ use codelet_tests::native::add_in_tcm;
 use codelet_tests::objects::{Gauge, Probe, Witness};
 
 use crate::support::{
-    Process, Scenario, assert_usable, failure, prebuilt, start, try_start, unit_names, wait_until,
+    Lab, Process, Scenario, assert_usable, failure, prebuilt, start, try_start, unit_names,
+    wait_until,
 };
 
 macro_rules! on_each_board {
@@ -138,6 +139,16 @@ fn a_users_own_board_is_one_file() {
     assert_usable(&universe);
     // Far more calls than its queues hold.
     let probe = Probe::new_on(universe.context("pocket/0").unwrap());
+    let replies = Vec::from_iter((0..100).map(|word| probe.digest(&[word])));
+    assert!(replies.into_iter().all(|reply| reply.wait().is_ok()));
+}
+
+#[test]
+fn a_boards_queue_limits_the_universe_from_a_node_too() {
+    // Its window has no room for queues of the default length.
+    let lab = Lab::of("threads:1+boards/pocket.toml:1");
+    let universe = lab.start();
+    let probe = Probe::new_on(universe.context("a/pocket/0").unwrap());
     let replies = Vec::from_iter((0..100).map(|word| probe.digest(&[word])));
     assert!(replies.into_iter().all(|reply| reply.wait().is_ok()));
 }
