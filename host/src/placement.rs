@@ -57,7 +57,8 @@ impl Default for Placement {
 
 impl Placement {
     /// Sets how many calls each address space may have in flight to each plane. It is rounded up to
-    /// a power of two from 2 to 4096, and is 256 by default. A board's `queue` is a limit on it.
+    /// a power of two from 2 to 4096, and is 256 by default. The least `queue` of any machine's boards
+    /// is a limit on it.
     #[must_use]
     pub fn with_queue(self, calls: u32) -> Self {
         let most = self.arrays.iter().map(|array| array.kind.queue).fold(4096, u32::min);
@@ -81,7 +82,9 @@ impl Placement {
     /// For the tool: has processes run another program. Threads cannot, so they become processes.
     #[doc(hidden)]
     pub fn for_program(mut self, program: &Path) -> Result<Self, Error> {
-        if let threads @ 1.. = std::mem::take(&mut self.threads) {
+        // A rank with no units would take threads.
+        let least = usize::from(self.arrays.is_empty() && !self.has_nodes());
+        if let threads @ 1.. = std::mem::take(&mut self.threads).max(least) {
             self.add(&format!("process:{}", threads.min(MAX_UNITS))).map_err(Error::Placement)?;
         }
         for array in self.arrays.iter_mut().filter(|array| array.kind.is_process()) {
@@ -90,10 +93,17 @@ impl Placement {
         Ok(self)
     }
 
-    /// For the tool: has boards run this firmware. Threads alone stand for one core of `board`.
+    /// For the tool: has boards run this firmware. With no other units, each machine but a node has
+    /// one core of `board`.
     #[doc(hidden)]
     pub fn for_firmware(mut self, firmware: &Path, board: &str) -> Result<Self, Error> {
-        if self.arrays.is_empty() {
+        if let Some(node) = self.node_with_no_image() {
+            return Err(Error::Placement(format!(
+                "{firmware:?} is firmware, which names no program for the node {node} to run: give \
+                 that an `image` in the machine file"
+            )));
+        }
+        if self.arrays.is_empty() && (self.threads > 0 || !self.has_nodes()) {
             self.threads = 0;
             self.add(&format!("{board}:1")).map_err(Error::Placement)?;
         }

@@ -106,6 +106,17 @@ fn call_makes_an_object_or_runs_a_kernel() {
 }
 
 #[test]
+#[cfg(feature = "mpi")]
+fn call_gives_each_bare_rank_a_process() {
+    let mut job = example_common::testing::mpirun(2, env!("CARGO_BIN_EXE_codelet"));
+    job.arg("call").arg(std::env::current_exe().unwrap());
+    let output = job.args(["largest", "[1,7,2]", "--on", "mpi", "--json"]).output().unwrap();
+    let units = json!([{"name": "rank1/process/0", "tasks": 1}]);
+    let expected = json!({"results": [7.0], "buffers": {}, "units": units});
+    assert_eq!(example_common::testing::json(output), expected);
+}
+
+#[test]
 fn edges_carry_buffers_and_results() {
     // It is written backwards, and `x` is changed by one task while others read it.
     let sandbox = sandbox(

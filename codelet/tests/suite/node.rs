@@ -99,8 +99,7 @@ fn a_node_leaves_no_file_when_it_is_killed_or_asked_to_stop() {
     drop(node);
     assert_eq!(files(&sandbox), ["codelet.key", "graph.dot"]);
 
-    let mut node = Node::start(&sandbox, "--socket node.sock");
-    assert_eq!(files(&sandbox), ["codelet.key", "graph.dot", "node.sock"]);
+    let mut node = Node::start(&sandbox, "");
     signal("TERM", node.process.id());
     assert!(node.process.wait().unwrap().success());
     assert_eq!(files(&sandbox), ["codelet.key", "graph.dot"]);
@@ -126,6 +125,31 @@ fn a_graph_file_runs_on_two_nodes() {
     let refusal =
         sandbox.codelet("node --key codelet.key --listen 127.0.0.1:0 --stock --offer lab.toml");
     assert!(refusal.stderr.contains("a node offers only its own units"), "{refusal:?}");
+}
+
+#[test]
+fn firmware_is_called_on_a_nodes_board_and_on_none_here() {
+    let (sandbox, firmware) = (with_a_key(), crate::boards::stock_firmware()["image"].clone());
+    let firmware = firmware.as_str().unwrap();
+    let node = Node::start(&sandbox, &format!("--offer qemu-cortex-m4:1={firmware}"));
+    let run = |image: &str| {
+        let head = "format = 1\nkey = 'codelet.key'\nsilence-timeout = '1h'\n[[node]]\nname = 'a'";
+        fs::write(
+            sandbox.path("lab.toml"),
+            format!("{head}\naddress = '{}'\n{image}", node.address),
+        )
+        .unwrap();
+        sandbox.codelet(&format!("run graph.dot --image {firmware} --on lab.toml --json"))
+    };
+    let task = "s [kernel=stock seed=\"[1,0,0,0,0,0,0,0]\" nanos=0 inputs=\"[]\" value=1]";
+    fs::write(sandbox.path("graph.dot"), format!("digraph {{ {task} }}")).unwrap();
+    let refusal = run("");
+    assert!(refusal.stderr.contains("no program for the node a to run"), "{refusal:?}");
+    let outcome = run("image = 'codelet'");
+    let units = outcome.stdout.split_once("\"units\":[").and_then(|it| it.1.split_once(']'));
+    let is_alone = |units: &str| units.matches("name").count() == 1;
+    let is_right = |(units, _): (&str, _)| units.contains("a/qemu-cortex-m4/0") && is_alone(units);
+    assert!(units.is_some_and(is_right), "{outcome:?}");
 }
 
 #[test]

@@ -62,6 +62,16 @@ impl Placement {
         }
     }
 
+    /// Whether it is a machine file's, whose nodes choose their own images.
+    pub(super) fn has_nodes(&self) -> bool {
+        matches!(self.others, Others::Nodes(..))
+    }
+
+    pub(super) fn node_with_no_image(&self) -> Option<&str> {
+        let Others::Nodes(_, machines) = &self.others else { return None };
+        machines.nodes.iter().find(|node| node.image.is_none()).map(|node| &*node.name)
+    }
+
     /// Takes the entry `mpi`.
     pub(super) fn add_ranks(&mut self, is_bare: bool) -> Result<(), String> {
         if !is_bare {
@@ -90,6 +100,6 @@ impl Placement {
         let (Settings { queue, steal_threshold, communication, cache }, machine) =
             (settings, format!("{name}/"));
         self.arrays.iter_mut().for_each(|array| array.machine.clone_from(&machine));
-        Self { queue, steal_threshold, communication, cache, machine, ..self }
+        Self { steal_threshold, communication, cache, machine, ..self }.with_queue(queue)
     }
 }
