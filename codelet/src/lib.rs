@@ -55,6 +55,8 @@ pub use codelet_firmware::{
     standalone::{Graph, GraphError, Standalone},
     test::Core,
 };
+#[cfg(all(feature = "mpi", not(target_os = "none")))]
+pub use codelet_host::mpi;
 #[cfg(not(target_os = "none"))]
 pub use codelet_host::{
     Access, Buffers, Cancel, Cell, Communication, Data, Error, Graph, Lends, Limit, LinkReport,
@@ -108,6 +110,8 @@ mod manual {
     mod data {}
     #[doc = include_str!("../../docs/objects.md")]
     mod objects {}
+    #[doc = include_str!("../../docs/boards.md")]
+    mod boards {}
     #[doc = include_str!("../../docs/clusters.md")]
     mod clusters {}
     #[doc = include_str!("../../docs/coming-from.md")]

@@ -33,6 +33,8 @@ pub use error::Error;
 pub use graph::{Access, Buffers, Cell, Data, Graph, Lends, Loan, Passed, Work, with};
 #[doc(hidden)]
 pub use log::{Level, log};
+#[cfg(feature = "mpi")]
+pub use mpi;
 pub use placement::{Communication, Placement};
 pub use report::{LinkReport, Progress, Report, SubsystemReport, UnitReport};
 pub use runtime::{Cancel, Limit};

@@ -41,6 +41,13 @@ fn assert_says(outcome: &Outcome, status: i32, phrases: &[&str]) {
     phrases.iter().for_each(|phrase| assert!(all.contains(phrase), "no {phrase:?} in: {all}"));
 }
 
+/// What `codelet build` says of the tool's own firmware for a Cortex-M4.
+pub fn stock_firmware() -> Value {
+    let built = finish(Command::new(TOOL).args(["build", "qemu-cortex-m4", "--quick", "--json"]));
+    assert_says(&built, 0, &[]);
+    serde_json::from_str(&built.stdout).unwrap()
+}
+
 #[test]
 fn the_cores_own_tests_pass_on_both_architectures() {
     for (target, bits) in [(RISCV, "usize has 64 bits"), (CORTEX_M, "usize has 32 bits")] {
@@ -83,6 +90,12 @@ fn firmware_with_no_host_runs_graphs_and_objects() {
 }
 
 #[test]
+fn the_manuals_firmware_runs() {
+    let outcome = cargo_test(RISCV, "-p codelet --test manual_tests --test manual_standalone");
+    assert_says(&outcome, 0, &["3 passed", "the total is 36.0"]);
+}
+
+#[test]
 fn an_interrupt_handler_can_post_but_not_allocate() {
     assert_says(&cargo_test(CORTEX_M, "-p codelet --test interrupts"), 0, &["2 passed"]);
 }
@@ -107,8 +120,7 @@ fn boards_lists_the_built_in_and_the_users_own() {
 
 #[test]
 fn firmware_describes_itself_in_a_section_that_is_not_loaded() {
-    let built = finish(Command::new(TOOL).args(["build", "qemu-cortex-m4", "--quick", "--json"]));
-    let built: Value = serde_json::from_str(&built.stdout).unwrap();
+    let built = stock_firmware();
     let image = built["image"].as_str().unwrap();
     // Binutils lists the sections that a segment holds.
     let segments = finish(Command::new("readelf").args(["--segments", image])).stdout;
@@ -125,9 +137,7 @@ fn firmware_describes_itself_in_a_section_that_is_not_loaded() {
 
 #[test]
 fn build_gives_an_images_sizes_and_flash_hands_it_to_probe_rs() {
-    let built = finish(Command::new(TOOL).args(["build", "qemu-cortex-m4", "--quick", "--json"]));
-    assert_says(&built, 0, &[]);
-    let sizes: Value = serde_json::from_str(&built.stdout).unwrap();
+    let sizes = stock_firmware();
     let (image, size) =
         (sizes["image"].as_str().unwrap(), |key: &str| sizes[key].as_u64().unwrap());
     // Binutils reads the same file. Its text is all that is not marked as written, stacks too.

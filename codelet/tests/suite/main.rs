@@ -5,6 +5,7 @@ mod bad_input;
 mod boards;
 mod images;
 mod kernels;
+mod manual;
 mod misuse;
 mod node;
 mod run;
