@@ -6,7 +6,7 @@ use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::memory::Memory;
 use crate::package::{Endpoint, Package, WORDS};
-use crate::ring::{Receiver, Sender};
+use crate::ring::{Receiver, Sender, Spoilt};
 use crate::sleep::{Activity, Lookout};
 use crate::window::{Layout, MAX_UNITS};
 
@@ -61,8 +61,8 @@ impl<W: Deref<Target: Memory>, D: Doorbell> Bells<W, D> {
 pub struct Malformed(pub Endpoint);
 
 struct Peer {
-    outbox: Sender<WORDS>,
-    inbox: Receiver<WORDS>,
+    outbox: Sender<WORDS, true>,
+    inbox: Receiver<WORDS, true>,
 }
 
 /// An endpoint's link to all the others behind one window.
@@ -98,7 +98,7 @@ impl<W: Deref<Target: Memory>, D: Doorbell> Port<W, D> {
     #[must_use]
     pub fn send(&self, package: &Package) -> bool {
         let peer = &self.peers[usize::from(package.destination.0)];
-        let is_sent = peer.outbox.send(&*self.memory, package.encode()).is_ok();
+        let is_sent = peer.outbox.send(&*self.memory, &package.encode());
         self.wake(package.destination);
         is_sent
     }
@@ -120,7 +120,10 @@ impl<W: Deref<Target: Memory>, D: Doorbell> Port<W, D> {
     #[inline]
     pub fn receive_from(&self, source: Endpoint) -> Result<Option<Package>, Malformed> {
         let inbox = &self.peers[usize::from(source.0)].inbox;
-        let Some(words) = inbox.receive(&*self.memory) else { return Ok(None) };
+        let mut words = [0; WORDS];
+        if !inbox.receive(&*self.memory, &mut words).map_err(|Spoilt| Malformed(source))? {
+            return Ok(None);
+        }
         let package = Package::decode(&words).filter(|package| {
             (package.source, package.destination) == (source, self.endpoint)
                 && usize::from(package.reply.to.0) < self.peers.len()

@@ -8,26 +8,34 @@
 //! arrive together. The sender reads `received` only when the ring looks full. Each side keeps its
 //! own count privately, so nothing that the other side writes can steer it out of bounds.
 
+mod sealed;
+
 use core::cell::Cell;
+
+pub use sealed::{SHORT, Spoilt};
 
 use crate::memory::{LINE, Memory};
 
-/// Where a ring of `N`-word messages lies in a [`Memory`].
+/// Where a ring of `N`-word messages lies in a [`Memory`]. One that is `SEALED` has a checksum in each
+/// slot's first word.
 #[derive(Clone, Copy, Debug)]
-pub struct Ring<const N: usize> {
+pub struct Ring<const N: usize, const SEALED: bool = false> {
     at: usize,
     slots: u32,
 }
 
-impl<const N: usize> Ring<N> {
+impl<const N: usize, const SEALED: bool> Ring<N, SEALED> {
     const SLOT: usize = (N + 1).next_power_of_two();
+    /// The bits of a slot's first word that tell its messages apart.
+    const NUMBER: u32 = if SEALED { sealed::NUMBER } else { u32::MAX };
 
     /// A ring that starts at word `at`.
     ///
     /// # Panics
-    /// If `slots` is not a power of two.
+    /// If `slots` is not a power of two, or is too many to number.
     pub const fn new(at: usize, slots: u32) -> Self {
         assert!(slots.is_power_of_two(), "a ring's capacity is a power of two");
+        assert!(!SEALED || slots < Self::NUMBER, "a ring has more slots than numbers");
         Self { at, slots }
     }
 
@@ -47,13 +55,13 @@ impl<const N: usize> Ring<N> {
     }
 
     /// Opens the sending end, once, before the first message.
-    pub fn sender(self, memory: &(impl Memory + ?Sized)) -> Sender<N> {
+    pub fn sender(self, memory: &(impl Memory + ?Sized)) -> Sender<N, SEALED> {
         let count = memory.observe(self.at);
         Sender { ring: self, sent: Cell::new(count), received: Cell::new(count) }
     }
 
     /// Opens the receiving end, once.
-    pub fn receiver(self, memory: &(impl Memory + ?Sized)) -> Receiver<N> {
+    pub fn receiver(self, memory: &(impl Memory + ?Sized)) -> Receiver<N, SEALED> {
         Receiver { ring: self, received: Cell::new(memory.observe(self.at)) }
     }
 
@@ -61,7 +69,7 @@ impl<const N: usize> Ring<N> {
     #[inline(always)]
     pub fn has_message(self, memory: &(impl Memory + ?Sized)) -> bool {
         let next = memory.observe(self.at).wrapping_add(1);
-        memory.observe(self.slot(next)) == next
+        (memory.observe(self.slot(next)) ^ next) & Self::NUMBER == 0
     }
 
     /// Whether its count and its next slot agree, as they do unless something else has written them.
@@ -69,8 +77,12 @@ impl<const N: usize> Ring<N> {
     pub fn is_intact(self, memory: &(impl Memory + ?Sized)) -> bool {
         let count = memory.observe(self.at);
         let next = count.wrapping_add(1);
-        let numbers = [next, next.wrapping_sub(self.slots), self.no_number(next)];
-        numbers.contains(&memory.observe(self.slot(next))) || memory.observe(self.at) != count
+        let found = memory.observe(self.slot(next));
+        let is_found = |number: u32| (number ^ found) & Self::NUMBER == 0;
+        is_found(next)
+            || is_found(next.wrapping_sub(self.slots))
+            || found == self.no_number(next)
+            || memory.observe(self.at) != count
     }
 
     /// For the slot of this message: a number that belongs in another, if there is another.
@@ -86,8 +98,8 @@ impl<const N: usize> Ring<N> {
 
 /// The sending end of a [`Ring`].
 #[derive(Debug)]
-pub struct Sender<const N: usize> {
-    ring: Ring<N>,
+pub struct Sender<const N: usize, const SEALED: bool = false> {
+    ring: Ring<N, SEALED>,
     sent: Cell<u32>,
     /// The receiver's count when it was last read.
     received: Cell<u32>,
@@ -97,16 +109,30 @@ impl<const N: usize> Sender<N> {
     /// Sends a message, or gives it back if the ring is full.
     #[inline(always)]
     pub fn send(&self, memory: &(impl Memory + ?Sized), message: [u32; N]) -> Result<(), [u32; N]> {
+        if self.send_with(memory, &message, |_| 0) { Ok(()) } else { Err(message) }
+    }
+}
+
+impl<const N: usize, const SEALED: bool> Sender<N, SEALED> {
+    #[inline(always)]
+    fn send_with(
+        &self,
+        memory: &(impl Memory + ?Sized),
+        message: &[u32],
+        seal: impl FnOnce(&[u32]) -> u32,
+    ) -> bool {
         if !self.has_room(memory) {
-            return Err(message);
+            return false;
         }
         let number = self.sent.get().wrapping_add(1);
         let slot = self.ring.slot(number);
-        memory.write(slot + 1, &message);
+        // First, while the words are in registers.
+        let flag = number ^ seal(message);
+        memory.write(slot + 1, message);
         // "Slot is full".
-        memory.publish(slot, number);
+        memory.publish(slot, flag);
         self.sent.set(number);
-        Ok(())
+        true
     }
 
     /// Erases what has been sent, and goes on as if `count` messages had passed. An old receiver
@@ -126,7 +152,7 @@ impl<const N: usize> Sender<N> {
         memory.prepare(self.ring.slot(self.sent.get().wrapping_add(AHEAD)));
     }
 
-    /// Whether [`send`](Self::send) would succeed.
+    /// Whether a message can be sent.
     #[inline(always)]
     pub fn has_room(&self, memory: &(impl Memory + ?Sized)) -> bool {
         let has_room = || self.sent.get().wrapping_sub(self.received.get()) < self.ring.slots;
@@ -136,12 +162,17 @@ impl<const N: usize> Sender<N> {
             has_room()
         }
     }
+
+    /// Whether the receiver's count, when it was last read, was one that it cannot have had.
+    pub fn is_misled(&self) -> bool {
+        self.sent.get().wrapping_sub(self.received.get()) > self.ring.slots
+    }
 }
 
 /// The receiving end of a [`Ring`].
 #[derive(Debug)]
-pub struct Receiver<const N: usize> {
-    ring: Ring<N>,
+pub struct Receiver<const N: usize, const SEALED: bool = false> {
+    ring: Ring<N, SEALED>,
     received: Cell<u32>,
 }
 
@@ -149,22 +180,32 @@ impl<const N: usize> Receiver<N> {
     /// Takes the oldest message.
     #[inline(always)]
     pub fn receive(&self, memory: &(impl Memory + ?Sized)) -> Option<[u32; N]> {
-        let mut message = [0; N];
-        self.receive_into(memory, &mut message).then_some(message)
+        let (at, mark) = self.peek(memory);
+        (mark == 0).then(|| {
+            let message = memory.read(at);
+            self.free(memory);
+            message
+        })
+    }
+}
+
+impl<const N: usize, const SEALED: bool> Receiver<N, SEALED> {
+    /// Where the next message will be, and the bits in which its slot's first word is not its number.
+    #[inline(always)]
+    fn peek(&self, memory: &(impl Memory + ?Sized)) -> (usize, u32) {
+        let number = self.received.get().wrapping_add(1);
+        let slot = self.ring.slot(number);
+        // Pairs with "slot is full" above.
+        (slot + 1, memory.observe(slot) ^ number)
     }
 
-    /// Like [`receive`](Self::receive), with no second copy. Returns whether there was a message.
+    /// Gives the sender the slot that has just been read.
     #[inline(always)]
-    pub fn receive_into(&self, memory: &(impl Memory + ?Sized), message: &mut [u32; N]) -> bool {
-        if !self.has_message(memory) {
-            return false;
-        }
+    fn free(&self, memory: &(impl Memory + ?Sized)) {
         let number = self.received.get().wrapping_add(1);
-        memory.read_into(self.ring.slot(number) + 1, message);
         // "Slot is free".
         memory.publish(self.ring.at, number);
         self.received.set(number);
-        true
     }
 
     /// The other half of [`Sender::restart`]. Nothing may be received until that has been done.
@@ -173,11 +214,9 @@ impl<const N: usize> Receiver<N> {
         self.received.set(count);
     }
 
-    /// Whether [`receive`](Self::receive) would return a message.
+    /// Whether a message waits.
     #[inline(always)]
     pub fn has_message(&self, memory: &(impl Memory + ?Sized)) -> bool {
-        let number = self.received.get().wrapping_add(1);
-        // Pairs with "slot is full" above.
-        memory.observe(self.ring.slot(number)) == number
+        self.peek(memory).1 & Ring::<N, SEALED>::NUMBER == 0
     }
 }

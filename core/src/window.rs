@@ -33,7 +33,7 @@ pub const DEPTH: usize = 4;
 const SLOTS: u32 = (MAX_UNITS * DEPTH) as u32;
 
 /// A ring of packages.
-pub type Mailbox = Ring<{ package::WORDS }>;
+pub type Mailbox = Ring<{ package::WORDS }, true>;
 
 /// What the host tells the firmware, from which the rest of the layout follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

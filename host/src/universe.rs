@@ -79,9 +79,6 @@ impl Universe {
         let exchange = Arc::new(OnceLock::new());
         let buffer_bytes =
             Vec::from_iter(placement.arrays.iter().map(|array| array.kind.buffer_bytes));
-        let machine = abroad.as_ref().map_or(0..roster.systems.len() as u16, |abroad| {
-            abroad.atlas.systems_of(abroad.mesh.own)
-        });
         let (mut starts, mut inside) = (Vec::new(), system..system + 1);
         for ((seat, array), program) in arrays.into_iter().zip(placement.arrays).zip(programs) {
             inside =
@@ -90,7 +87,6 @@ impl Universe {
             let charter = Charter {
                 roster: roster.clone(),
                 inside: inside.clone(),
-                machine: machine.clone(),
                 births: abroad.iter().flat_map(|abroad| abroad.births.clone()).collect(),
                 has_barrier,
             };

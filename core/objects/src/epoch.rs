@@ -30,7 +30,8 @@ impl Epoch {
         Self(self.0.wrapping_add(other.0))
     }
 
-    pub(crate) const fn is_after(self, other: Self) -> bool {
+    /// Whether it is the later of the two.
+    pub const fn is_after(self, other: Self) -> bool {
         self.0.wrapping_sub(other.0).cast_signed() > 0
     }
 }

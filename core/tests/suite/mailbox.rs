@@ -94,9 +94,9 @@ fn a_malformed_package_is_blamed_on_the_mailboxs_sender() {
         Package { destination: UNITS[0], ..good.clone() }.encode(),
         Package { reply: Reply { to: Endpoint::unit(2), slot: 0 }, ..good.clone() }.encode(),
     ] {
-        sender.send(memory, words).unwrap();
+        assert!(sender.send(memory, &words));
         assert_eq!(host.receive(), Err(Malformed(UNITS[1])));
     }
-    sender.send(memory, good.encode()).unwrap();
+    assert!(sender.send(memory, &good.encode()));
     assert_eq!(host.receive(), Ok(Some(good)));
 }

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 
 use codelet_core::memory::{LINE, Memory};
-use codelet_core::ring::Ring;
+use codelet_core::ring::{Ring, SHORT, Spoilt};
+use codelet_core::window::Mailbox;
 
 use crate::cached::on_many_machines;
 use crate::support::zeroed;
@@ -59,6 +60,33 @@ fn junk_from_the_other_side_steers_neither_end_out_of_its_ring() {
         );
     }
     assert_eq!([0, LINE + words].map(|at| memory.read(at)), [[0; LINE]; 2]);
+}
+
+#[test]
+fn a_sealed_message_with_any_bit_flipped_or_any_run_cleared_is_never_received() {
+    let (ring, memory) = (Mailbox::new(0, 1), &zeroed(Mailbox::words(1))[..]);
+    let mut rng = fastrand::Rng::with_seed(2);
+    for words in [SHORT, 15] {
+        let flips = (0..=words).flat_map(|at| (0..32).map(move |bit| (at..at + 1, Some(1 << bit))));
+        let runs = (0..=words).flat_map(|at| (at..=words).map(move |end| (at..end + 1, None)));
+        for (spoilt, flip) in [(0..0, None)].into_iter().chain(flips).chain(runs) {
+            ring.format(memory, u32::MAX);
+            let (sender, receiver) = (ring.sender(memory), ring.receiver(memory));
+            let (sent, mut message) = ([(); 15].map(|()| rng.u32(1..)), [0; 15]);
+            assert!(match words {
+                SHORT => sender.send_short(memory, &sent),
+                _ => sender.send(memory, &sent),
+            });
+            for at in spoilt.clone().map(|at| LINE + at) {
+                memory.publish(at, flip.map_or(0, |bit| memory.observe(at) ^ bit));
+            }
+            match receiver.receive(memory, &mut message) {
+                Ok(true) => assert_eq!(message[..words], sent[..words], "{spoilt:?}"),
+                Ok(false) => assert!(spoilt.contains(&0)),
+                Err(Spoilt) => assert!(!spoilt.is_empty()),
+            }
+        }
+    }
 }
 
 #[test]

@@ -24,11 +24,13 @@ fn no_two_mailboxes_or_presences_overlap_or_reach_the_jobs() {
             || layout.endpoints().flat_map(|from| layout.endpoints().map(move |to| (from, to)));
         for ((from, to), mark) in pairs().zip(100..) {
             let sender = layout.mailbox(from, to).sender(memory);
-            while sender.send(memory, [mark; WORDS]).is_ok() {}
+            while sender.send(memory, &[mark; WORDS]) {}
         }
         for ((from, to), mark) in pairs().zip(100..) {
             let receiver = layout.mailbox(from, to).receiver(memory);
-            let messages: Vec<_> = std::iter::from_fn(|| receiver.receive(memory)).collect();
+            let mut words = [0; WORDS];
+            let receive = || receiver.receive(memory, &mut words).unwrap().then_some(words);
+            let messages = Vec::from_iter(std::iter::from_fn(receive));
             assert_eq!(messages, [[mark; WORDS]; MAX_UNITS * DEPTH]);
         }
         let presences: Vec<_> =

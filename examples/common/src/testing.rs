@@ -40,6 +40,8 @@ pub fn mpirun(ranks: usize, program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new("mpirun");
     command.args(["-n", &ranks.to_string(), "--timeout", "600", "--oversubscribe"]);
     command.args(["--mca", "oob_tcp_if_include", "lo", "--mca", "btl_tcp_if_include", "lo"]);
+    // A crowded machine may keep a rank waiting for seconds.
+    command.env("CODELET_HEARTBEATS", "off");
     command.arg("--allow-run-as-root").arg(program);
     command
 }

@@ -13,7 +13,7 @@ use crossbeam_utils::sync::Unparker;
 
 use super::link::Switchboard;
 use crate::data::{Space, Window};
-use crate::remote::Abroad;
+use crate::remote::{Abroad, Link};
 use crate::runtime::lock;
 
 pub struct Exchange {
@@ -24,7 +24,7 @@ pub struct Exchange {
     planes: Vec<Unparker>,
     /// Locked while a system is lost or comes back.
     ways: Mutex<Ways>,
-    bridges: HashMap<(u16, u16), Mutex<Option<Bridge>>>,
+    bridges: HashMap<(u16, u16), Mutex<Bridge>>,
     pools: Arc<Vec<Source>>,
 }
 
@@ -35,7 +35,8 @@ type Source = (Range<u16>, usize, Mutex<Arc<Pool>>);
 struct Ways {
     system: u16,
     boards: Vec<Arc<Switchboard>>,
-    abroad: Option<Arc<Abroad>>,
+    /// To each machine, if there are several.
+    links: Vec<Arc<Link>>,
     /// Each plane's system, and each system's machine if there are several.
     homes: Vec<u16>,
     machines: Vec<u16>,
@@ -52,24 +53,23 @@ impl Ways {
         self.standings[usize::from(system)].0
     }
 
-    /// Whether a system is still in the life that it had when this machine started.
-    fn is_as_born(&self, system: u16) -> bool {
-        let birth = self.abroad.as_ref().map(|abroad| abroad.births[usize::from(system)]);
-        self.epoch(system) == birth.unwrap_or_default()
-    }
-
     fn window_of(&self, system: u16) -> Option<usize> {
         self.boards.iter().position(|board| board.charter.inside.contains(&system))
     }
 
     /// The end of a channel that faces one of its two systems, which is not this one.
     fn facing(&self, far: u16, caller: u16, owner: u16) -> Box<dyn Lane> {
-        let Some(window) = self.window_of(far) else {
-            let abroad = self.abroad.as_ref().expect("it is on another machine");
-            return abroad.mesh.link(self.machines[usize::from(far)]).lane(caller, owner);
-        };
         let [one, other] = self.ends(caller, owner).map(|system| self.epoch(system));
-        self.boards[window].lane_in(one.with(other), caller, owner, far != caller)
+        match self.window_of(far) {
+            Some(window) => {
+                self.boards[window].lane_in(one.with(other), caller, owner, far != caller)
+            }
+            None => self.links[usize::from(self.machines[usize::from(far)])].lane(
+                [one, other],
+                caller,
+                owner,
+            ),
+        }
     }
 
     /// This system's own end of a channel.
@@ -77,14 +77,15 @@ impl Ways {
         self.facing(self.ends(caller, owner)[usize::from(caller == self.system)], caller, owner)
     }
 
-    /// `None` between another machine and a system that has been started again here, which take each
-    /// other for lost.
-    fn bridge(&self, caller: u16, owner: u16) -> Option<Bridge> {
-        let ends = self.ends(caller, owner);
-        let is_abroad = |&system: &u16| self.window_of(system).is_none();
-        let has_restarted = |system: &u16| !is_abroad(system) && !self.is_as_born(*system);
-        let is_cut_off = ends.iter().any(is_abroad) && ends.iter().any(has_restarted);
-        (!is_cut_off).then(|| Bridge(ends.map(|far| self.facing(far, caller, owner))))
+    fn bridge(&self, caller: u16, owner: u16) -> Bridge {
+        Bridge(self.ends(caller, owner).map(|far| self.facing(far, caller, owner)))
+    }
+
+    /// Tells other machines which life each of this one's arrays' systems is in.
+    fn proclaim(&self, links: &[Arc<Link>], cause: &str) {
+        let own = self.boards.iter().flat_map(|board| board.charter.inside.clone());
+        let lives = Vec::from_iter(own.map(|it| (it, self.standings[usize::from(it)])));
+        links.iter().for_each(|link| link.tell_lives(lives.clone(), cause));
     }
 
     fn announce(&mut self, system: u16, epoch: Epoch, has_ended: bool) {
@@ -107,7 +108,8 @@ impl Exchange {
         let birth = |system: usize| abroad.as_ref().map(|abroad| abroad.births[system]);
         let standings =
             (0..roster.systems.len()).map(|it| (birth(it).unwrap_or_default(), false)).collect();
-        let ways = Ways { system, boards, abroad, homes, machines, standings };
+        let links = Vec::from_iter(abroad.iter().flat_map(|abroad| abroad.mesh.links()));
+        let ways = Ways { system, boards, links, homes, machines, standings };
         let mut bridges = HashMap::new();
         for Channel { caller, owner, .. } in
             ways.boards.iter().flat_map(|board| board.outward_channels())
@@ -119,7 +121,7 @@ impl Exchange {
             }
         }
         // A lane in a later epoch waits for this end, and its knock may have come too early.
-        bridges.values().for_each(|bridge| lock(bridge).iter().for_each(Bridge::open));
+        bridges.values().for_each(|bridge| lock(bridge).open());
         let pools = (ways.boards.iter().zip(buffer_bytes)).map(|(board, &taken)| {
             (board.charter.units(), taken, Mutex::new(Pool::new(board, taken)))
         });
@@ -152,7 +154,7 @@ impl Exchange {
     /// Acts for this process's end of the channel from a system to a plane, whose other end has moved.
     pub fn answer(&self, (caller, owner): (u16, u16)) {
         if let Some(bridge) = self.bridges.get(&(caller, owner)) {
-            lock(bridge).iter().for_each(Bridge::relay);
+            lock(bridge).relay();
         } else if caller == self.system && usize::from(owner) < self.directory.planes().len() {
             self.directory.pump(owner);
         } else if let Some(plane) =
@@ -164,20 +166,39 @@ impl Exchange {
 
     /// Fails every system's calls to some of this machine's, which have been stopped.
     pub fn lose(&self, systems: Range<u16>, cause: &str) {
-        self.lose_systems(systems.clone(), cause);
-        lock(&self.ways)
-            .abroad
-            .iter()
-            .for_each(|abroad| abroad.announce_end(systems.clone(), cause));
+        self.lose_systems(systems, cause);
+        let ways = lock(&self.ways);
+        ways.proclaim(&ways.links, cause);
     }
 
     /// Fails this machine's calls to systems that have ended.
     pub fn lose_systems(&self, systems: Range<u16>, cause: &str) {
         let ways = &mut *lock(&self.ways);
-        for system in systems.take_while(|&it| usize::from(it) < self.directory.systems().len()) {
-            ways.announce(system, ways.epoch(system), true);
-            self.directory.lose(system, cause);
+        systems.for_each(|system| self.end(ways, system, cause));
+    }
+
+    fn end(&self, ways: &mut Ways, system: u16, cause: &str) {
+        ways.announce(system, ways.epoch(system), true);
+        self.directory.lose(system, cause);
+    }
+
+    /// Acts on what is news in another machine's account of its own systems.
+    pub fn hear(&self, from: &Link, mut lives: Vec<(u16, (Epoch, bool))>, cause: &str) {
+        let ways = &mut *lock(&self.ways);
+        lives.retain(|&(system, _)| ways.machines.get(usize::from(system)) == Some(&from.peer));
+        let epochs = lives.iter().map(|&(system, (epoch, _))| (system, epoch));
+        let back = Vec::from_iter(epochs.filter(|&(it, epoch)| epoch.is_after(ways.epoch(it))));
+        self.admit(ways, &back, cause);
+        for (system, (epoch, has_ended)) in lives {
+            if has_ended && ways.standings[usize::from(system)] == (epoch, false) {
+                self.end(ways, system, cause);
+            }
         }
+    }
+
+    /// Whether a window still says of each system what it was told.
+    pub fn agrees_with(&self, board: &Switchboard) -> bool {
+        (0..).zip(&lock(&self.ways).standings).all(|(system, &told)| board.standing(system) == told)
     }
 
     /// Writes in a new window which life each system is in, with those inside in their next.
@@ -206,7 +227,7 @@ impl Exchange {
         let epochs =
             Vec::from_iter(systems.clone().map(|system| (system, ways.epoch(system).next())));
         self.admit(ways, &epochs, cause);
-        ways.abroad.iter().for_each(|abroad| abroad.announce_end(systems.clone(), cause));
+        ways.proclaim(&ways.links, cause);
     }
 
     /// Opens fresh lanes to and from systems that are back, each in a later epoch.
@@ -221,18 +242,19 @@ impl Exchange {
             if systems.iter().any(|(system, _)| ways.ends(caller, owner).contains(system)) {
                 let mut bridge = lock(bridge);
                 *bridge = ways.bridge(caller, owner);
-                bridge.iter().for_each(Bridge::open);
+                bridge.open();
             }
         }
     }
 
-    /// Has this machine's calls go to the systems of another, which has come back in a new epoch.
-    /// Returns the systems here that it cannot reach, since they have ended or been started again.
-    pub fn rejoin(&self, systems: Range<u16>, epoch: Epoch, cause: &str) -> Vec<u16> {
+    /// Has this machine's calls go to the systems of another, which has come back in a new epoch and
+    /// on a new link.
+    pub fn rejoin(&self, link: &Arc<Link>, systems: Range<u16>, epoch: Epoch) {
         let ways = &mut *lock(&self.ways);
-        self.admit(ways, &Vec::from_iter(systems.map(|system| (system, epoch))), cause);
-        let own = ways.boards.iter().flat_map(|board| board.charter.inside.clone());
-        own.filter(|&it| !ways.is_as_born(it) || ways.standings[usize::from(it)].1).collect()
+        ways.links[usize::from(link.peer)] = link.clone();
+        let epochs = Vec::from_iter(systems.map(|system| (system, epoch)));
+        self.admit(ways, &epochs, "it has started afresh");
+        ways.proclaim(std::slice::from_ref(link), "it has ended");
     }
 }
 

@@ -26,7 +26,7 @@ use crate::runtime::Bell;
 pub const BOOT_TIME: Duration = Duration::from_secs(20);
 
 /// How often a busy unit shows that it is alive.
-const BEAT: Duration = Duration::from_millis(250);
+pub const BEAT: Duration = Duration::from_millis(250);
 
 /// The most that is kept of a unit's message.
 pub const MAX_MESSAGE: usize = 16 << 10;
@@ -37,6 +37,11 @@ const MOST_AT_ONCE: usize = 64;
 pub type UnitBells = Arc<dyn Doorbell + Send + Sync>;
 pub type Launched = (Machine, Window, UnitBells);
 pub type Switchboard = link::Switchboard<Window, UnitBells>;
+
+/// Whether a peer that is silent is to be taken for dead.
+pub fn has_heartbeats() -> bool {
+    !env::var("CODELET_HEARTBEATS").is_ok_and(|word| word.eq_ignore_ascii_case("off"))
+}
 
 /// All that it takes to start an array.
 pub struct Blueprint {
@@ -76,10 +81,15 @@ impl Blueprint {
             let cause = format!("{} has no room for queues to so many planes", array.name());
             return Err(Error::Placement(cause));
         }
-        let has_heartbeats =
-            !env::var("CODELET_HEARTBEATS").is_ok_and(|word| word.eq_ignore_ascii_case("off"));
-        Ok(Self { array, layout, charter, program, image, has_heartbeats })
+        Ok(Self { array, layout, charter, program, image, has_heartbeats: has_heartbeats() })
     }
+}
+
+/// Says that an image lacks a function of this program's, and has `theirs` in its place.
+pub fn mismatch(name: &str, fingerprint: u64, theirs: Option<String>) -> String {
+    let sides = [("host", signature(fingerprint, &[], None)), ("image", theirs)].into_iter();
+    let sides = sides.filter_map(|(side, it)| Some(format!("\n  the {side} has {}", it?)));
+    format!("the image has no `{name}` with the host's signature{}", String::from_iter(sides))
 }
 
 pub struct Link<'a> {
@@ -229,13 +239,7 @@ impl<'a> Link<'a> {
                     let theirs = namesake.and_then(|&[fingerprint, _]| {
                         signature(fingerprint, &program.elf, array.image.as_deref())
                     });
-                    let ours = signature(function.fingerprint, &[], None);
-                    let sides = [("host", ours), ("image", theirs)].into_iter();
-                    let sides = sides.filter_map(|(side, signature)| {
-                        Some(format!("\n  the {side} has {}", signature?))
-                    });
-                    let (name, sides) = (function.name, String::from_iter(sides));
-                    Err(format!("the image has no `{name}` with the host's signature{sides}"))
+                    Err(mismatch(function.name, function.fingerprint, theirs))
                 }
                 _ => Ok(index.map(|index| index as u32)),
             }

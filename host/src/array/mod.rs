@@ -23,9 +23,9 @@ pub use exchange::Exchange;
 pub use firmware::{Build, Harness, Program, Sizes, Source, Test, Usage};
 use kind::Board;
 pub use kind::Kind;
-pub use link::Blueprint;
+pub use link::{Blueprint, has_heartbeats, mismatch};
 pub use machine::Machine;
-pub use process::{is_unserved_plane, serve_if_plane};
+pub use process::{identify, is_unserved_plane, serve_if_plane};
 pub use service::Service;
 
 /// One entry of a placement.

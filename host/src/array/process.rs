@@ -73,7 +73,8 @@ pub fn digest(fingerprints: impl Iterator<Item = u64>) -> u64 {
     fingerprints.fold(0, |sum, fingerprint| sum.rotate_left(1) ^ fingerprint)
 }
 
-fn identify(image: &Image) -> u64 {
+/// Tells an image from the others in its binary.
+pub fn identify(image: &Image) -> u64 {
     digest(image.functions.iter().map(|function| function.fingerprint))
 }
 

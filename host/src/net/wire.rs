@@ -96,8 +96,7 @@ impl Wanted {
     /// Describes one of this program's images.
     pub fn of(image: &Image) -> Self {
         let package = image.project.map_or("", |project| project.package).into();
-        let fingerprints = image.functions.iter().map(|function| function.fingerprint);
-        Self { package, identity: fingerprints.fold(0, |sum, next| sum.rotate_left(1) ^ next) }
+        Self { package, identity: crate::array::identify(image) }
     }
 }
 

@@ -8,8 +8,6 @@ use std::time::Duration;
 use codelet_objects::{Epoch, SystemEntry};
 use serde::{Deserialize, Serialize};
 
-use super::letter::Letter;
-use super::mesh::Haste;
 use super::{Machine, Mesh};
 use crate::Error;
 
@@ -122,14 +120,6 @@ pub struct Abroad {
 }
 
 impl Abroad {
-    /// Tells the other machines that some of this one's systems have ended.
-    pub fn announce_end(&self, systems: Range<u16>, cause: &str) {
-        let (news, others) = (Letter::Ended(systems, cause.into()), self.mesh.links());
-        others
-            .filter(|link| link.peer != self.mesh.own)
-            .for_each(|link| news.post(&link, Haste::Now));
-    }
-
     pub fn can_run(&self, machine: Machine, function: usize) -> bool {
         self.abilities_of(machine).is_some_and(|it| it.functions.get(function) == Some(&true))
     }

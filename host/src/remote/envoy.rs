@@ -120,11 +120,7 @@ impl Envoy<'_> {
                 self.formers.insert(link.peer, self.watch.get_mut().replace(&link));
                 self.pulse.restart(link.peer);
                 let systems = self.abroad.atlas.systems_of(link.peer);
-                for ended in
-                    self.exchange.rejoin(systems, birth(link.epoch()), "it has started afresh")
-                {
-                    Letter::Ended(ended..ended + 1, "it has ended".into()).post(&link, Haste::Soon);
-                }
+                self.exchange.rejoin(&link, systems, birth(link.epoch()));
                 if self.is_host() {
                     log(Level::Info, Some(&link.name), "it has joined again");
                 }
@@ -192,7 +188,7 @@ impl Envoy<'_> {
             }
             Letter::Witness(about, findings) => self.inquests.hear(from, about, findings),
             Letter::Verdict(about, findings) => self.lender.reclaim(about, findings.has_called),
-            Letter::Ended(systems, cause) => self.exchange.lose_systems(systems, &cause),
+            Letter::Lives(lives, cause) => self.exchange.hear(from, lives, &cause),
             Letter::Goodbye => self.seat.runtime.close(),
         }
         Ok(())

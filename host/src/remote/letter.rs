@@ -1,10 +1,10 @@
 //! What machines say to each other about tasks and their data, in postcard.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use codelet_core::area::Area;
 use codelet_core::buffer::Mode;
+use codelet_objects::Epoch;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
@@ -56,8 +56,9 @@ pub enum Letter {
     Witness((Machine, u32), Findings),
     /// From the host: all the answers together.
     Verdict((Machine, u32), Findings),
-    /// These systems of the sender's have ended.
-    Ended(Range<u16>, String),
+    /// Systems of the sender's, each with its epoch and whether that life has ended, and why the
+    /// last that ended did.
+    Lives(Vec<(u16, (Epoch, bool))>, String),
     Goodbye,
 }
 
@@ -158,6 +159,12 @@ impl Letter {
     /// Sends it apart from those, since it may be long.
     pub fn ship(&self, link: &Arc<Link>, haste: Haste) {
         link.post(CARGO, self.encode(), haste);
+    }
+}
+
+impl Link {
+    pub fn tell_lives(self: &Arc<Self>, lives: Vec<(u16, (Epoch, bool))>, cause: &str) {
+        Letter::Lives(lives, cause.into()).post(self, Haste::Now);
     }
 }
 

@@ -43,7 +43,7 @@ mod tally;
 
 pub use atlas::{Abilities, Abroad, Atlas, Profile};
 pub use envoy::Envoy;
-pub use mesh::Mesh;
+pub use mesh::{Link, Mesh};
 pub use nodes::{call_nodes, serve_node};
 #[cfg(feature = "mpi")]
 pub use ranks::{Engagement, call_ranks};

@@ -19,6 +19,8 @@ use serde::{Deserialize, Serialize};
 use super::atlas::birth;
 use super::mesh::{Link, Wire};
 use super::{Abilities, Abroad, Atlas, HOST, Machine, Mesh, Profile};
+use crate::array::{has_heartbeats, identify, mismatch};
+use crate::description::signature;
 use crate::net::Contact;
 use crate::placement::Settings;
 use crate::universe::Parts;
@@ -122,11 +124,23 @@ pub struct Muster {
     pub contacts: Vec<(Option<Contact>, u32)>,
 }
 
-/// An error, and whether the request was at fault.
-type Refusal = (String, bool);
+/// Why a machine does not join.
+#[derive(Serialize, Deserialize)]
+enum Refusal {
+    /// Its image lacks the function with this name and fingerprint, and may have another signature.
+    Mismatch(String, u64, Option<String>),
+    BadInput(String),
+    Failure(String),
+}
 
-fn refusal(error: &Error) -> Refusal {
-    (error.to_string(), error.is_bad_input())
+impl From<&Error> for Refusal {
+    fn from(error: &Error) -> Self {
+        if error.is_bad_input() {
+            Self::BadInput(error.to_string())
+        } else {
+            Self::Failure(error.to_string())
+        }
+    }
 }
 
 impl Terms {
@@ -141,24 +155,25 @@ impl Terms {
             name: "host".into(),
             placement: String::new(),
             settings: placement.settings(),
-            silence,
+            silence: if has_heartbeats() { silence } else { Duration::from_hours(24 * 365) },
             is_lab,
-            identity: crate::net::Wanted::of(image).identity,
+            identity: identify(image),
             functions: image.functions.iter().map(entry).collect(),
         }
     }
 
     /// An image may leave kernels out, and is then not given those.
-    fn check(&self, image: &Image) -> Result<(), Error> {
+    fn check(&self, image: &Image) -> Result<(), Refusal> {
         let is_the_hosts = |own: &Function| self.functions.iter().any(|it| it.0 == own.fingerprint);
-        let is_amiss = |(fingerprint, name, is_kernel): &&(u64, String, bool)| {
-            let is_namesake = |own: &Function| own.name == name && !is_the_hosts(own);
-            image.index_of(*fingerprint).is_none()
-                && (!is_kernel || image.functions.iter().any(is_namesake))
-        };
-        self.functions.iter().find(is_amiss).map_or(Ok(()), |(_, name, _)| {
-            Err(Error::Placement(format!("its image has no `{name}` with the host's signature")))
-        })
+        for (fingerprint, name, is_kernel) in &self.functions {
+            let namesake =
+                image.functions.iter().find(|own| own.name == name && !is_the_hosts(own));
+            if image.index_of(*fingerprint).is_none() && (!is_kernel || namesake.is_some()) {
+                let own = namesake.and_then(|own| signature(own.fingerprint, &[], None));
+                return Err(Refusal::Mismatch(name.clone(), *fingerprint, own));
+            }
+        }
+        Ok(())
     }
 
     fn abroad(&self, Muster { atlas, contacts }: Muster) -> Result<Arc<Abroad>, Error> {
@@ -193,12 +208,14 @@ impl Recruit {
     }
 
     pub fn tell(&mut self, muster: &Muster) -> Result<(), Error> {
-        self.parley.say(muster).map_err(|cause| self.blame((cause.to_string(), false)))
+        self.parley.say(muster).map_err(|cause| self.blame(Refusal::Failure(cause.to_string())))
     }
 
     pub fn hear<T: DeserializeOwned>(&mut self) -> Result<T, Error> {
         let answer: io::Result<Result<T, Refusal>> = self.parley.hear(PATIENCE);
-        answer.unwrap_or_else(|cause| Err((cause.to_string(), false))).map_err(|it| self.blame(it))
+        answer
+            .unwrap_or_else(|cause| Err(Refusal::Failure(cause.to_string())))
+            .map_err(|it| self.blame(it))
     }
 
     /// Lets it start. Its envoy is running, so its silence counts from now on.
@@ -209,9 +226,15 @@ impl Recruit {
         self.parley.open(link, epoch);
     }
 
-    fn blame(&self, (cause, is_bad_input): Refusal) -> Error {
-        let cause = format!("{}: {cause}", self.terms.name);
-        if is_bad_input { Error::Placement(cause) } else { Error::System(cause) }
+    fn blame(&self, refusal: Refusal) -> Error {
+        let machine = &self.terms.name;
+        match refusal {
+            Refusal::Mismatch(name, fingerprint, theirs) => {
+                Error::Placement(format!("{machine}: {}", mismatch(&name, fingerprint, theirs)))
+            }
+            Refusal::BadInput(cause) => Error::Placement(format!("{machine}: {cause}")),
+            Refusal::Failure(cause) => Error::System(format!("{machine}: {cause}")),
+        }
     }
 }
 
@@ -248,11 +271,11 @@ pub fn follow(
     placement: Result<Placement, Error>,
     connect: impl FnOnce(&Arc<Mesh>, &Muster) -> Result<(), Error>,
 ) -> io::Result<Option<Universe>> {
-    let parts = terms
-        .check(image)
-        .and_then(|()| Parts::load(image, placement?.on_machine(&terms.name, terms.settings)));
+    let load = |it: Placement| Parts::load(image, it.on_machine(&terms.name, terms.settings));
+    let parts =
+        terms.check(image).and_then(|()| placement.and_then(load).map_err(|it| (&it).into()));
     let profile: Result<Profile, _> = parts.as_ref().map(|parts| parts.profile(terms.name.clone()));
-    host.say(&profile.map_err(refusal))?;
+    host.say(&profile)?;
     let Ok(parts) = parts else { return Ok(None) };
     let muster: Muster = host.hear(PATIENCE)?;
     let started = terms.abroad(muster.clone()).and_then(|abroad| {
@@ -261,7 +284,7 @@ pub fn follow(
     });
     let abilities: Result<Abilities, _> =
         started.as_ref().map(|(universe, abroad)| universe.runtime.abilities(&abroad.functions));
-    host.say(&abilities.map_err(refusal))?;
+    host.say(&abilities.map_err(Refusal::from))?;
     let Ok((mut universe, abroad)) = started else { return Ok(None) };
     host.hear::<()>(PATIENCE)?;
     let link = abroad.mesh.link(HOST);

@@ -96,7 +96,31 @@ fn offset(sent: Nanos, theirs: Nanos, heard: Nanos) -> i64 {
 
 #[cfg(test)]
 mod tests {
-    use super::offset;
+    use super::*;
+    use crate::remote::Mesh;
+
+    /// A node's default, and a rank's.
+    #[test]
+    fn a_machine_that_falls_silent_is_cut_off_within_five_seconds_and_no_other_is() {
+        const STEP: Nanos = 10_000_000;
+        let moments = (2_000_000_000..3_000_000_000).step_by(7 * STEP as usize);
+        for (seconds, freeze) in moments.flat_map(|freeze| [(3, freeze), (4, freeze)]) {
+            let mesh = Mesh::new(HOST, &["host", "a", "b"].map(Arc::from)).unwrap();
+            let (links, silence) = (Vec::from_iter(mesh.links()), Duration::from_secs(seconds));
+            let (missed, answers) = (vec![(0, false); 3], Vec::new());
+            let mut pulse =
+                Pulse { own: HOST, silence, is_lab: true, missed, next: 0, answers, best_trip: 0 };
+            let cut = (0..1000).map(|step| step * STEP).find(|&now| {
+                links[1].has_spoken.fetch_or(now < freeze, Relaxed);
+                links[2].has_spoken.store(true, Relaxed);
+                pulse.turn(&links, now);
+                links[1].loss().is_some()
+            });
+            let waited = Duration::from_nanos(cut.unwrap() - freeze);
+            assert!(silence * 3 / 4 < waited && waited < silence * 21 / 20, "{waited:?}");
+            assert_eq!(links[2].loss(), None);
+        }
+    }
 
     #[test]
     fn a_slow_answer_does_not_set_one_clock_apart_from_itself() {

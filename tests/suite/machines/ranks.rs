@@ -17,6 +17,9 @@ fn mpirun(ranks: usize, filter: &str) -> (bool, String) {
     // So that no rank waits for the others' builds.
     prebuilt_board();
     let mut command = example_common::testing::mpirun(ranks, std::env::current_exe().unwrap());
+    if filter.ends_with("a_freeze") {
+        command.env_remove("CODELET_HEARTBEATS");
+    }
     let output = command.args([filter, "--ignored", "--test-threads=1", "--nocapture"]).output();
     let output = output.expect("mpirun is installed");
     (

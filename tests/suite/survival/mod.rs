@@ -3,6 +3,7 @@
 mod calls;
 mod freezes;
 mod graphs;
+mod machines;
 #[allow(unsafe_code)]
 mod scribbles;
 mod soak;

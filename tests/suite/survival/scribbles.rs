@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::thread;
 
+use codelet::Plane;
 use codelet_tests::data::increment;
 use codelet_tests::objects::Counter;
 use codelet_tests::stalls::stall;
@@ -16,19 +17,38 @@ fn junk_in_a_window_fails_what_was_under_way_and_the_array_starts_afresh() {
     thread::scope(|scope| {
         for kind in KINDS {
             (0..3).for_each(|seed| _ = scope.spawn(move || scribble(kind, seed)));
+            // The call's size, and its value.
+            (0..2).for_each(|word| _ = scope.spawn(move || spoil_one_word(kind, word)));
         }
     });
 }
 
+/// The mailboxes and the channels of a window with one unit, which the barrier's buffer keeps mapped.
+fn control_words<'a>(plane: &Plane, _: &'a Barrier) -> &'a [AtomicU32] {
+    let start = std::ptr::with_exposed_provenance(window_of(plane).0.start);
+    // SAFETY: the mapping is longer, and everything else takes it for atomics too.
+    unsafe { std::slice::from_raw_parts(start, 64 << 10) }
+}
+
+fn spoil_one_word(kind: &str, word: usize) {
+    let universe = start_prebuilt(&format!("{kind}:1"));
+    let plane = universe.planes().last().unwrap();
+    let counter = Counter::new_on(&plane, 0);
+    let barrier = Barrier::stop(&plane);
+    let (window, call) = (control_words(&plane, &barrier), counter.add(0xfff_ffff));
+    let is_call =
+        |words: &[AtomicU32]| words.iter().map(|it| it.load(Relaxed)).eq([4, 0x7fff_ffff]);
+    window.windows(2).find(|words| is_call(words)).unwrap()[word].store(100, Relaxed);
+    barrier.open();
+    assert_eq!(loss(call.wait()), ("the shared memory has been written over".into(), true));
+    assert_eq!(Counter::new_on(&plane, 5).get().wait(), Ok(5));
+}
+
 fn scribble(kind: &str, seed: u64) {
-    /// Past the mailboxes and the channels of one unit.
-    const WORDS: usize = 64 << 10;
     let universe = start_prebuilt(&format!("{kind}:1"));
     let plane = universe.planes().last().unwrap();
     let (counter, barrier) = (Counter::new_on(&plane, 0), Barrier::on(&plane));
-    let start = std::ptr::with_exposed_provenance::<AtomicU32>(window_of(&plane).0.start);
-    // SAFETY: the barrier's buffer keeps the mapping, and everything else takes it for atomics too.
-    let window = unsafe { std::slice::from_raw_parts(start, WORDS) };
+    let window = control_words(&plane, &barrier);
     let mut graph = universe.graph();
     let runs = graph.buffer(vec![0; 2]);
     graph.add(stall::task(barrier.latch, u32::MAX, runs));
@@ -46,9 +66,7 @@ fn scribble(kind: &str, seed: u64) {
         });
         let (_, _, cause) = failure(graph.run());
         assert!(cause.ends_with(": outcome unknown") && !cause.contains("froze"), "{cause}");
-        let outcome = call.join().unwrap();
-        // Small numbers can make up a whole reply.
-        assert!(seed == 1 || loss(outcome).1);
+        assert!(loss(call.join().unwrap()).1);
     });
     assert_eq!(graph.get(runs), [0; 2]);
     assert_eq!(Counter::new_on(&plane, 5).get().wait(), Ok(5));
@@ -64,7 +82,7 @@ fn a_run_whose_results_lay_in_a_spoilt_window_fails() {
     let first = graph.add(increment::task(data));
     let spoil = graph.add(|| {
         let start = std::ptr::with_exposed_provenance::<AtomicU32>(window_of(&plane).0.start);
-        // SAFETY: as above.
+        // SAFETY: the keeper keeps the mapping, and everything else takes it for atomics too.
         unsafe { &*start }.store(0, Relaxed);
         wait_until("it has started again", || restarts(&plane) == 1);
     });

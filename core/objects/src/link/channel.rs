@@ -4,7 +4,7 @@
 //! | charter | each system's standing | a channel for each caller and owner ...
 //!
 //! a channel: | caller's line | owner's line | ring of calls | ring of replies |
-//! a line:    | is polling | knocks | epoch | has a complaint |
+//! a line:    | is polling | knocks | has a complaint | epoch | its complement |
 //! ```
 //!
 //! A channel joins a system to a plane of another, when either is *inside*, that is, runs behind
@@ -26,8 +26,6 @@ pub struct Charter {
     pub roster: Roster,
     /// The systems inside. Their planes are the window's units, in order.
     pub inside: Range<u16>,
-    /// The systems of the same machine. One inside that has been started again reaches no others.
-    pub machine: Range<u16>,
     /// Each system's epoch when this machine started. Those that are left out were in their first.
     pub births: Vec<Epoch>,
     /// Whether all ends have the operating system's barrier, so that only sleepers fence.
@@ -71,19 +69,15 @@ impl Charter {
         memory.copy_in(layout.calls() + 1, &bytes);
         memory.publish(self.news(layout), 0);
         for system in 0..self.roster.systems.len() as u16 {
-            self.set_standing(memory, layout, system, (self.birth(system), false));
+            let birth = self.births.get(usize::from(system)).copied().unwrap_or_default();
+            self.set_standing(memory, layout, system, (birth, false));
         }
         for (line, ring) in
             self.channels(layout).flat_map(|channel| [true, false].map(|end| channel.end(end)))
         {
-            memory.write(line, &[0; 4]);
+            memory.write(line, &super::mail::FIRST_LINE);
             ring.format(memory, 0);
         }
-    }
-
-    /// A system's epoch when this machine started.
-    pub fn birth(&self, system: u16) -> Epoch {
-        self.births.get(usize::from(system)).copied().unwrap_or_default()
     }
 
     /// Sets which life a system is in, and whether that has ended, and tells no one.

@@ -170,10 +170,7 @@ where
             directory.rejoin(system, epoch, ENDED, &mut |caller, owner| {
                 self.board.lane_in(epoch.with(own.epoch), caller, owner, caller == own.system)
             });
-            if has_ended
-                || own.epoch != self.board.charter.birth(own.system)
-                    && !self.board.charter.machine.contains(&system)
-            {
+            if has_ended {
                 directory.lose_life(Life { system, epoch }, ENDED);
             }
         }

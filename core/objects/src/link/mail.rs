@@ -17,9 +17,8 @@ use core::ptr::NonNull;
 use codelet_core::mailbox::{Bells, Doorbell};
 use codelet_core::memory::{Memory, words_for};
 use codelet_core::package::{Endpoint, WORDS};
-use codelet_core::ring::{Receiver, Sender};
+use codelet_core::ring::{Receiver, Sender, Spoilt};
 
-use super::small::Trimmed;
 use super::{Channel, Charter, Lane, Reach, Slot, Small};
 use crate::Epoch;
 use crate::owner::Client;
@@ -30,8 +29,14 @@ use crate::sys::{
 
 const POLLING: usize = 0;
 const KNOCKS: usize = 1;
-const EPOCH: usize = 2;
-const COMPLAINT: usize = 3;
+const COMPLAINT: usize = 2;
+const EPOCH: usize = 3;
+/// The epoch's complement, since junk there would pass for an end that has yet to begin.
+const ECHO: usize = 4;
+pub(super) const FIRST_LINE: [u32; 5] = [0, 0, 0, 0, !0];
+
+/// What an end that polls shows. Any other value has it told, so junk loses no wake-up.
+const IS_POLLING: u32 = 0xa5;
 
 /// Where the rings of a new epoch count from: so near the wrap that every restart tries it.
 const FIRST_COUNT: u32 = u32::MAX - 2;
@@ -110,7 +115,7 @@ where
         // Only the host lends.
         let may_borrow = caller == 0 && !is_caller;
         let (board, is_open) = (self.this.upgrade().expect("`new` shares it"), Cell::new(false));
-        let has_begun = Cell::new(false);
+        let stage = Cell::new(Stage::New);
         Box::new(MailLane {
             board,
             own,
@@ -120,7 +125,7 @@ where
             peers,
             may_borrow,
             epoch,
-            has_begun,
+            stage,
             is_open,
         })
     }
@@ -163,7 +168,7 @@ where
         self.channels.iter().any(|channel| {
             let is_caller = Some(channel.caller) == system;
             let ((line, _), (_, inbox)) = (channel.end(is_caller), channel.end(!is_caller));
-            (channel.owner == plane || is_caller && memory.observe(line + POLLING) == 0)
+            (channel.owner == plane || is_caller && memory.observe(line + POLLING) != IS_POLLING)
                 && inbox.has_message(memory)
         })
     }
@@ -178,7 +183,8 @@ where
             let ends = [true, false].map(|is_caller| channel.end(is_caller));
             let is_settled = ends.iter().all(|(line, _)| memory.observe(line + EPOCH) == epoch.0);
             ends.iter().all(|&(line, ring)| {
-                memory.observe(line + POLLING) <= 1
+                [0, IS_POLLING].contains(&memory.observe(line + POLLING))
+                    && memory.observe(line + EPOCH) == !memory.observe(line + ECHO)
                     && (!is_settled
                         || memory.observe(line + COMPLAINT) == 0 && ring.is_intact(memory))
             })
@@ -191,15 +197,24 @@ struct MailLane<W, D> {
     /// The lines of this end and of the other.
     own: usize,
     other: usize,
-    outbox: Sender<WORDS>,
-    inbox: Receiver<WORDS>,
+    outbox: Sender<WORDS, true>,
+    inbox: Receiver<WORDS, true>,
     /// The units at the other end, unless that is outside.
     peers: Option<Range<u16>>,
     may_borrow: bool,
     epoch: Epoch,
-    /// Whether this end has shown that epoch, and whether the other has been seen to.
-    has_begun: Cell<bool>,
+    stage: Cell<Stage>,
+    /// Whether both ends have shown that epoch, and nothing has been found wrong since.
     is_open: Cell<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    New,
+    /// This end has shown its epoch.
+    Begun,
+    /// It has met junk, and passes nothing more.
+    Spoilt,
 }
 
 impl<W: Deref<Target: Mapped>, D: Doorbell> MailLane<W, D> {
@@ -216,29 +231,56 @@ impl<W: Deref<Target: Mapped>, D: Doorbell> MailLane<W, D> {
     #[cold]
     fn try_to_open(&self) -> bool {
         let memory = self.memory();
+        if self.stage.get() == Stage::Spoilt {
+            return false;
+        }
+        let is_new = self.stage.replace(Stage::Begun) == Stage::New;
         // A window is formatted for the first epoch.
-        if !self.has_begun.replace(true) && memory.observe(self.own + EPOCH) != self.epoch.0 {
+        if is_new && memory.observe(self.own + EPOCH) != self.epoch.0 {
             self.outbox.restart(memory, FIRST_COUNT);
             self.inbox.restart(memory, FIRST_COUNT);
             [POLLING, COMPLAINT].iter().for_each(|word| memory.publish(self.own + word, 0));
             // "This end is ready".
+            memory.publish(self.own + ECHO, !self.epoch.0);
             memory.publish(self.own + EPOCH, self.epoch.0);
             self.ring();
         }
-        // Pairs with "this end is ready" above.
-        self.is_open.set(memory.observe(self.other + EPOCH) == self.epoch.0);
+        // Pairs with "this end is ready" above. Either word will do, since a cache may write junk over
+        // before the host has seen it, and no one would then tell this end to look again.
+        let shows = |word, value| memory.observe(self.other + word) == value;
+        self.is_open.set(shows(EPOCH, self.epoch.0) || shows(ECHO, !self.epoch.0));
         self.is_open.get()
     }
 
     #[inline(always)]
-    fn send_through(&self, view: &(impl Memory + ?Sized), slot: &Slot, is_streaming: bool) -> bool {
+    fn send_with(&self, slot: &Slot, is_short: bool, is_streaming: bool) -> bool {
         if !self.is_open() {
             return false;
         }
+        let memory = self.memory();
         if is_streaming {
-            self.outbox.prepare(view);
+            self.outbox.prepare(memory);
         }
-        self.outbox.send(view, *slot).is_ok()
+        let Self { outbox, .. } = self;
+        let is_sent =
+            if is_short { outbox.send_short(memory, slot) } else { outbox.send(memory, slot) };
+        is_sent || self.lacks_room()
+    }
+
+    /// Gives `false`. If junk is why the ring looks full, no one would say when it has room.
+    #[inline(never)]
+    fn lacks_room(&self) -> bool {
+        if self.outbox.is_misled() {
+            self.spoil();
+        }
+        false
+    }
+
+    #[cold]
+    fn spoil(&self) {
+        self.stage.set(Stage::Spoilt);
+        self.is_open.set(false);
+        self.memory().publish(self.own + COMPLAINT, 1);
     }
 
     #[inline(never)]
@@ -259,12 +301,12 @@ where
 {
     #[inline(always)]
     fn send(&self, slot: &Slot, is_streaming: bool) -> bool {
-        self.send_through(self.memory(), slot, is_streaming)
+        self.send_with(slot, false, is_streaming)
     }
 
     #[inline(always)]
     fn post(&self, small: &Small, is_streaming: bool) -> bool {
-        let is_sent = self.send_through(&Trimmed(self.memory()), &small.slot, is_streaming);
+        let is_sent = self.send_with(&small.slot, small.is_short(), is_streaming);
         if is_sent {
             self.notify();
         }
@@ -273,15 +315,20 @@ where
 
     #[inline(always)]
     fn fetch(&self, small: &mut Small) -> bool {
-        self.is_open() && self.inbox.receive_into(&Trimmed(self.memory()), &mut small.slot)
+        self.receive(&mut small.slot)
     }
 
     fn has_room(&self) -> bool {
-        self.is_open() && self.outbox.has_room(self.memory())
+        self.is_open() && (self.outbox.has_room(self.memory()) || self.lacks_room())
     }
 
+    #[inline(always)]
     fn receive(&self, slot: &mut Slot) -> bool {
-        self.is_open() && self.inbox.receive_into(self.memory(), slot)
+        self.is_open()
+            && self.inbox.receive(self.memory(), slot).unwrap_or_else(|Spoilt| {
+                self.spoil();
+                false
+            })
     }
 
     #[inline(always)]
@@ -298,7 +345,7 @@ where
             fence(Ordering::SeqCst)
         }
         self.memory().invalidate(self.other + POLLING, 1);
-        if self.memory().load(self.other + POLLING, Ordering::Relaxed) == 0 {
+        if self.memory().load(self.other + POLLING, Ordering::Relaxed) != IS_POLLING {
             self.ring();
         }
     }
@@ -306,7 +353,7 @@ where
     fn set_polling(&self, is_polling: bool) {
         // Beginning an epoch would undo this.
         self.is_open();
-        self.memory().publish(self.own + POLLING, is_polling.into());
+        self.memory().publish(self.own + POLLING, if is_polling { IS_POLLING } else { 0 });
         match is_polling {
             false if self.board.charter.has_barrier => sys::heavy_fence(true),
             false => fence(Ordering::SeqCst),
@@ -315,7 +362,7 @@ where
     }
 
     fn complain(&self) {
-        self.memory().publish(self.own + COMPLAINT, 1);
+        self.spoil();
     }
 
     fn reach(&self) -> Reach {

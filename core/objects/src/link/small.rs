@@ -8,17 +8,14 @@
 //! | 4 | the size of the body |
 //! | 5 to 14 | its first 40 bytes |
 
-use codelet_core::memory::Memory;
+use codelet_core::ring::SHORT;
 use zerocopy::{IntoBytes, transmute};
 
 use super::Slot;
 use crate::message::{Address, Body, Head, SMALL};
-use crate::sys::sync::Ordering;
 
 const SIZE: usize = 4;
 const BODY: usize = 5;
-/// The words that hold a message whose body is a number or two.
-const SHORT: usize = 8;
 
 /// A message's first slot, laid out so that the body is aligned for any slice in it.
 #[doc(hidden)]
@@ -48,6 +45,12 @@ impl Small {
         self.slot[SIZE] as usize
     }
 
+    /// Whether its body is only a number or two, so that a ring need not copy the rest.
+    #[inline(always)]
+    pub(super) fn is_short(&self) -> bool {
+        self.size() <= (SHORT - BODY) * 4
+    }
+
     /// As much of the body as is here.
     #[inline(always)]
     pub fn bytes(&self) -> &[u8] {
@@ -69,55 +72,5 @@ impl Small {
     /// The body, if it is all here.
     pub fn to_body(&self) -> Body {
         Body::Small(self.words(), self.bytes().len() as u8)
-    }
-}
-
-/// Memory through which a ring copies a first slot, leaving out the end of a short one.
-pub(super) struct Trimmed<'a, M: ?Sized>(pub &'a M);
-
-#[inline(always)]
-fn is_long(slot: &[u32]) -> bool {
-    slot[SIZE] as usize > (SHORT - BODY) * 4
-}
-
-impl<M: Memory + ?Sized> Memory for Trimmed<'_, M> {
-    #[inline(always)]
-    fn write(&self, at: usize, slot: &[u32]) {
-        self.0.write(at, &slot[..SHORT]);
-        if is_long(slot) {
-            self.0.write(at + SHORT, &slot[SHORT..]);
-        }
-    }
-
-    #[inline(always)]
-    fn read_into(&self, at: usize, slot: &mut [u32]) {
-        self.0.read_into(at, &mut slot[..SHORT]);
-        if is_long(slot) {
-            self.0.read_into(at + SHORT, &mut slot[SHORT..]);
-        }
-    }
-
-    fn words(&self) -> usize {
-        self.0.words()
-    }
-
-    fn load(&self, at: usize, order: Ordering) -> u32 {
-        self.0.load(at, order)
-    }
-
-    fn store(&self, at: usize, value: u32, order: Ordering) {
-        self.0.store(at, value, order);
-    }
-
-    fn clean(&self, at: usize, words: usize) {
-        self.0.clean(at, words);
-    }
-
-    fn invalidate(&self, at: usize, words: usize) {
-        self.0.invalidate(at, words);
-    }
-
-    fn prepare(&self, at: usize) {
-        self.0.prepare(at);
     }
 }

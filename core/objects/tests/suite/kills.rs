@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 
-use codelet_core::memory::Memory;
 use codelet_objects::{CallError, Pending};
 
 use crate::ledger::{Ledger, LedgerHandle};
@@ -95,29 +94,86 @@ fn check(machine: &mut Machine<'_>, caller: usize, errands: Errands, has_died: b
 /// The simulated memory fails an access that is out of range, and a loop that never ends.
 #[test]
 fn junk_in_the_channels_never_crashes_an_end_or_keeps_it_spinning() {
-    let noticed = Cell::new(0);
     on_many_universes(|machine| {
         let mut errands = Vec::new();
         for mark in 1..8 {
             errands.extend([0, 1].map(|caller| start_errands(machine, caller, mark)));
             for _ in 0..60 {
                 machine.step_any();
-                let (at, scribbler) =
-                    (machine.rng.usize(machine.channel_words()), &machine.caches[VICTIM]);
-                for at in (at..machine.channel_words().end).take(machine.rng.usize(1..8)) {
-                    let (old, rng) = (scribbler.observe(at), &mut *machine.rng);
+                let (at, end) =
+                    (machine.rng.usize(machine.channel_words()), machine.channel_words().end);
+                for at in (at..end).take(machine.rng.usize(1..8)) {
+                    let (old, rng) = (machine.word(at), &mut *machine.rng);
                     let junk =
                         [rng.u32(..), rng.u32(..16), old ^ 1 << rng.u32(..32), old.wrapping_add(4)];
-                    scribbler.publish(at, junk[rng.usize(..4)]);
+                    let junk = junk[rng.usize(..4)];
+                    machine.scribble(at, junk);
                 }
             }
         }
         assert!((0..10_000).any(|_| !machine.step_any()), "it never came to rest");
-        noticed.set(noticed.get() + u32::from(!machine.is_intact()));
+        assert!(!machine.is_intact());
         for Errands { calls, mut copy, .. } in errands {
             calls.into_iter().for_each(|(mut call, _)| _ = call.try_take());
             copy.try_take();
         }
     });
-    assert!(noticed.get() > MACHINES * 3 / 4, "{noticed:?}");
+}
+
+/// Each round spoils one of the words that the last few steps have written: a size, a flag, a value,
+/// a count or an epoch.
+#[test]
+fn after_one_stray_store_each_call_has_its_right_result_or_the_window_is_found_spoilt() {
+    let found = Cell::new(0);
+    on_many_universes(|machine| {
+        for mark in 1..=12 {
+            machine.restart_host();
+            machine.restart(VICTIM, u32::MAX);
+            let errands = [0, 1].map(|caller| start_errands(machine, caller, mark));
+            (0..machine.rng.usize(..60)).for_each(|_| _ = machine.step_any());
+            let before = Vec::from_iter(machine.channel_words().map(|at| (at, machine.word(at))));
+            (0..4).for_each(|_| _ = machine.step_any());
+            let written = before.into_iter().filter(|&(at, old)| machine.word(at) != old);
+            let written = Vec::from_iter(written);
+            let Some((at, _)) = machine.rng.choice(written) else { continue };
+            let junk = machine.rng.u32(..);
+            machine.scribble(at, junk);
+
+            while machine.step_any() {}
+            let mut is_stuck = false;
+            for Errands { calls, mut copy, .. } in errands {
+                for (mut call, expected) in calls {
+                    let result = call.try_take();
+                    is_stuck |= result.is_none();
+                    assert!(result.is_none_or(|result| result == Ok(expected)), "word {at}");
+                }
+                is_stuck |= copy.try_take().map(Result::unwrap).is_none();
+            }
+            assert!(!is_stuck || !machine.is_intact(), "word {at}");
+            found.set(found.get() + u32::from(is_stuck));
+        }
+    });
+    assert!(found.get() > 100, "{found:?}");
+}
+
+/// Nothing is ever cleared, so each life finds the last one's calls and replies where they were left.
+#[test]
+fn the_host_starts_a_hundred_times_over_what_its_last_life_left_and_none_of_that_is_acted_on() {
+    let machines = Cell::new(0);
+    on_many_universes(|machine| {
+        // One with each size of line lives long.
+        let lives = if machines.replace(machines.get() + 1) < 3 { 100 } else { 2 };
+        for mark in 1..=lives {
+            let _old = [0, 1].map(|caller| start_errands(machine, caller, mark));
+            (0..machine.rng.usize(..80)).for_each(|_| _ = machine.step_any());
+            machine.restart_host();
+            assert_eq!([0, 1, 2].map(|system| machine.objects(system)), [0; 3]);
+
+            let new = start_errands(machine, 0, mark + 100);
+            check(machine, 0, new, false);
+            while machine.step_any() {}
+            assert_eq!([0, 1, 2].map(|system| machine.objects(system)), [0; 3]);
+            assert!(machine.is_intact());
+        }
+    });
 }

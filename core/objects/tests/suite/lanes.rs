@@ -79,8 +79,7 @@ impl Window {
         };
         let functions = IMAGE.functions.iter().map(|function| function.fingerprint).collect();
         let roster = Roster { systems: ["host", "guest"].map(system).into(), slots: 2, functions };
-        let charter =
-            Charter { births: Vec::new(), roster, inside: 1..2, machine: 0..2, has_barrier: false };
+        let charter = Charter { births: Vec::new(), roster, inside: 1..2, has_barrier: false };
         let call_words = charter.words().next_multiple_of(LINE) as u32;
         let layout = Layout { units: 1, polls: 0, call_words, local: 0 };
         let memory = Arc::new(Words((0..layout.jobs()).map(|_| OnceLock::new()).collect()));

@@ -127,26 +127,30 @@ pub fn on_many_universes(test: impl Fn(&mut Machine<'_>)) {
     };
     let functions = IMAGE.functions.iter().map(|function| function.fingerprint).collect();
     let roster = Roster { systems: ["host", "a", "b"].map(system).into(), slots: 4, functions };
-    let charter =
-        Charter { births: Vec::new(), roster, inside: 1..3, machine: 0..3, has_barrier: false };
+    let charter = Charter { births: Vec::new(), roster, inside: 1..3, has_barrier: false };
     let call_words = charter.words().next_multiple_of(LINE) as u32;
     let layout = Layout { units: 2, polls: 0, call_words, local: 0 };
     on_many_machines(layout.jobs() + POOL, |rng, caches: &[_; 3]| {
-        charter.format(&caches[0], layout);
-        (1..3).for_each(|guest| {
-            charter.set_standing(&caches[0], layout, guest, (FIRST_EPOCH, false))
-        });
-        layout.format(&caches[0]);
-        assert!(caches[0].is_clean());
-        let awake = Arc::new(Awake([true; 4].map(AtomicBool::new)));
-        let systems =
-            [0, 1, 2].map(|index| System::join(index, &caches[index as usize], &awake, u32::MAX));
-        let knocks = systems[0].board.outward_channels().map(|channel| (channel, 0)).collect();
+        let awake = Arc::default();
+        let (systems, knocks) = (boot(&charter, layout, caches, &awake), Vec::new());
         let machine = &mut Machine { rng, caches, layout, systems, awake, knocks };
-        // Until the lanes have opened, a program thread would wait for them.
-        while machine.step_any() {}
+        machine.open();
         test(machine);
     });
+}
+
+/// Formats the window, whatever it holds, and starts every system.
+fn boot(
+    charter: &Charter,
+    layout: Layout,
+    caches: &[Cached; 3],
+    awake: &Arc<Awake>,
+) -> [System; 3] {
+    charter.format(&caches[0], layout);
+    (1..3).for_each(|guest| charter.set_standing(&caches[0], layout, guest, (FIRST_EPOCH, false)));
+    layout.format(&caches[0]);
+    assert!(caches[0].is_clean());
+    [0, 1, 2].map(|index| System::join(index, &caches[index as usize], awake, u32::MAX))
 }
 
 impl System {
@@ -199,6 +203,38 @@ impl System {
 }
 
 impl Machine<'_> {
+    /// Until the lanes have opened, a program thread would wait for them.
+    fn open(&mut self) {
+        self.knocks = self.systems[0].board.outward_channels().map(|it| (it, 0)).collect();
+        self.awake.0.iter().for_each(|is_awake| is_awake.store(true, Relaxed));
+        while self.step_any() {}
+    }
+
+    /// Ends the host where it stands, and has another start the guests afresh in the same memory.
+    pub fn restart_host(&mut self) {
+        (0..3).for_each(|system| self.kill(system));
+        let charter = self.systems[0].board.charter.clone();
+        self.systems = boot(&charter, self.layout, self.caches, &self.awake);
+        self.open();
+    }
+
+    fn kill(&self, system: usize) {
+        self.systems[system].board.bells.memory.1.set(0);
+        // What it had not written back is lost.
+        self.caches[system].invalidate(0, self.caches[system].words());
+    }
+
+    /// A word of the window, as the RAM has it.
+    pub fn word(&self, at: usize) -> u32 {
+        self.caches[0].observe(at)
+    }
+
+    /// Stores a word behind every end's back.
+    pub fn scribble(&self, at: usize, junk: u32) {
+        self.caches[0].invalidate(at, 1);
+        self.caches[0].publish(at, junk);
+    }
+
     /// A plane, as a system reaches it.
     pub fn plane(&self, from: usize, to: usize) -> Plane {
         self.systems[from].directory.planes().nth(to).unwrap()
@@ -222,9 +258,7 @@ impl Machine<'_> {
 
     /// Ends a guest, and starts another over what it has left, which dies after so many stores.
     pub fn restart(&mut self, system: usize, stores: u32) {
-        self.systems[system].board.bells.memory.1.set(0);
-        // What it had not written back is lost.
-        self.caches[system].invalidate(0, self.caches[system].words());
+        self.kill(system);
         let System { board, directory, .. } = &self.systems[0];
         let (index, epoch) = (system as u16, directory.epoch_of(system as u16).next());
         board.announce(index, epoch, false);

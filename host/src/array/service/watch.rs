@@ -1,7 +1,8 @@
 //! Noticing units that have frozen, and windows that have been written over.
 //!
-//! The service thread looks twice a second, and only reads while nothing is outstanding. It counts
-//! its looks rather than the time, so a host that has itself been stopped or starved blames no one.
+//! The service thread looks twice a second, and only reads while nothing is outstanding.
+
+mod vigil;
 
 use codelet_core::heartbeat::Heart;
 use codelet_core::memory::Memory;
@@ -9,30 +10,15 @@ use codelet_core::package::Endpoint;
 use codelet_core::sleep::Lookout;
 
 use super::{Blame, Loss, Service};
-use crate::array::link::{BOOT_TIME, Link};
+use crate::array::link::Link;
 use crate::clock::{self, Nanos};
-
-const LOOK: Nanos = 500_000_000;
-/// How many looks in a row may find no sign of life.
-const MOST_SILENT: u64 = 7;
+use vigil::{Health, Vigil};
 
 #[derive(Default)]
 pub struct Watch {
-    next_look: Nanos,
-    pulses: Vec<Pulse>,
+    vigil: Vigil,
     /// Whether the image has shown that it sends heartbeats.
     is_promised: bool,
-    /// Whether the last look found the window wrong, as it may be for a moment.
-    was_damaged: bool,
-}
-
-#[derive(Clone, Default)]
-struct Pulse {
-    /// The unit's presence and its count of beats at the last look.
-    signs: [u32; 2],
-    silent_looks: u64,
-    /// Its presence when it was started, which changes once it serves.
-    at_birth: u32,
 }
 
 fn presence(link: &Link<'_>, unit: usize) -> u32 {
@@ -41,12 +27,12 @@ fn presence(link: &Link<'_>, unit: usize) -> u32 {
 
 impl Watch {
     pub fn new(units: usize) -> Self {
-        Self { pulses: vec![Pulse::default(); units], ..Self::default() }
+        Self { vigil: Vigil::new(units), is_promised: false }
     }
 
     /// Notes that a unit is about to be started again.
     pub fn expect_boot(&mut self, link: &Link<'_>, unit: usize) {
-        self.pulses[unit] = Pulse { at_birth: presence(link, unit), ..Pulse::default() };
+        self.vigil.expect_boot(unit, presence(link, unit));
     }
 }
 
@@ -56,7 +42,7 @@ impl Service<'_> {
         let unit = unit.unwrap_or(0);
         self.link
             .as_ref()
-            .is_some_and(|(link, _)| presence(link, unit) != self.watch.pulses[unit].at_birth)
+            .is_some_and(|(link, _)| self.watch.vigil.has_booted(unit, presence(link, unit)))
     }
 
     /// Returns when it is next to be called.
@@ -69,11 +55,10 @@ impl Service<'_> {
             }
             return Ok(self.restarts.due);
         }
-        if now >= self.watch.next_look {
-            self.watch.next_look = now + LOOK;
+        if self.watch.vigil.is_due(now) {
             self.look()?;
         }
-        Ok(self.watch.next_look)
+        Ok(self.watch.vigil.next_look)
     }
 
     #[cold]
@@ -84,16 +69,16 @@ impl Service<'_> {
         if link.has_ended() {
             return Err(Loss::of_ended(link));
         }
-        let is_damaged = !(link.port.is_intact() && link.switchboard.is_intact());
-        if std::mem::replace(&mut self.watch.was_damaged, is_damaged) && is_damaged {
+        let is_intact = link.port.is_intact()
+            && link.switchboard.is_intact()
+            && self.exchange.get().is_none_or(|exchange| exchange.agrees_with(&link.switchboard));
+        if self.watch.vigil.is_spoilt(!is_intact) {
             return Err("the shared memory has been written over".into());
         }
         let window = &*link.port.memory;
         // The first unit makes the promise before the host hears from the image.
         self.watch.is_promised |= Heart::of(0).beats(window) != 0;
-        for (unit, pulse) in
-            self.watch.pulses.iter_mut().enumerate().filter(|_| self.watch.is_promised)
-        {
+        for unit in (0..link.port.layout.units).filter(|_| self.watch.is_promised) {
             let (endpoint, signs) =
                 (Endpoint::unit(unit), [presence(link, unit), Heart::of(unit).beats(window)]);
             let is_asleep =
@@ -104,20 +89,15 @@ impl Service<'_> {
                         .switchboard
                         .has_mail_for(link.switchboard.charter.units().start + unit as u16)
             };
-            if std::mem::replace(&mut pulse.signs, signs) != signs || is_asleep && !is_awaited() {
-                pulse.silent_looks = 0;
-                continue;
+            match self.watch.vigil.judge(unit, signs, || is_asleep && !is_awaited()) {
+                Health::Well => {}
+                Health::Doubtful => link.port.ring(endpoint),
+                Health::Frozen(silence) => {
+                    let (name, seconds) = (&self.seat.meter(unit).name, clock::seconds(silence));
+                    let cause = format!("{name} froze, with no sign of life for {seconds} s");
+                    return Err(Loss { unit: Some(unit), blame: Blame::Outside, cause });
+                }
             }
-            pulse.silent_looks += 1;
-            let is_booting = signs[0] == pulse.at_birth;
-            let most = if is_booting { BOOT_TIME.as_nanos() as Nanos / LOOK } else { MOST_SILENT };
-            if pulse.silent_looks >= most {
-                let (name, seconds) = (&self.seat.meter(unit).name, clock::seconds(most * LOOK));
-                let cause = format!("{name} froze, with no sign of life for {seconds} s");
-                return Err(Loss { unit: Some(unit), blame: Blame::Outside, cause });
-            }
-            // One that is only asleep shows that by waking.
-            link.port.ring(endpoint);
         }
         Ok(())
     }

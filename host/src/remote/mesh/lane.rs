@@ -7,10 +7,11 @@ use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use codelet_objects::Epoch;
 use codelet_objects::link::{Client, Lane, Reach, Slot, Small, client_on};
 use zerocopy::IntoBytes;
 
-use super::pipes::{Key, Signal, WINDOW};
+use super::pipes::{Era, Key, Signal};
 use super::{Haste, Link};
 
 const SLOT: usize = size_of::<Slot>();
@@ -30,6 +31,7 @@ pub fn ends(key: Key) -> (u16, u16) {
 struct NetLane {
     link: Arc<Link>,
     pipe: usize,
+    era: Era,
     signal: Arc<Signal>,
     /// Whole slots that have come, and how many of their bytes have been taken.
     mail: RefCell<Vec<u8>>,
@@ -41,13 +43,16 @@ struct NetLane {
 }
 
 impl Link {
-    /// Opens this machine's end of the lane from a system to a plane, once.
-    pub fn lane(self: &Arc<Self>, caller: u16, owner: u16) -> Box<dyn Lane> {
+    /// Opens this machine's end of the lane from a system to a plane, once for each of their
+    /// epochs. An earlier lane sends no more.
+    pub fn lane(self: &Arc<Self>, epochs: [Epoch; 2], caller: u16, owner: u16) -> Box<dyn Lane> {
         let pipes = &mut self.lock().pipes;
-        let pipe = pipes.index(key(caller, owner));
+        let (pipe, era) = (pipes.index(key(caller, owner)), Era::of(epochs));
+        // The other end hears of that with the first bytes, which is soon enough.
+        pipes.begin(pipe, era);
         let (link, signal) = (self.clone(), pipes.all[pipe].signal.clone());
         let (mail, taken, keenness, is_sated, is_polling) = Default::default();
-        Box::new(NetLane { link, pipe, signal, mail, taken, keenness, is_sated, is_polling })
+        Box::new(NetLane { link, pipe, era, signal, mail, taken, keenness, is_sated, is_polling })
     }
 }
 
@@ -56,7 +61,7 @@ impl NetLane {
     #[inline]
     fn write(&self, bytes: &[u8], haste: Haste) -> usize {
         let state = &mut *self.link.lock();
-        let size = bytes.len().min(WINDOW - state.pipes.all[self.pipe].unread) / SLOT * SLOT;
+        let size = bytes.len().min(state.pipes.all[self.pipe].room(self.era)) / SLOT * SLOT;
         if size > 0 {
             state.pipes.write(self.pipe, &bytes[..size]);
             self.link.dispatch(state, haste);
@@ -96,15 +101,23 @@ impl NetLane {
         if !self.signal.has_mail.load(Relaxed) {
             return false;
         }
-        self.signal.has_mail.store(false, Relaxed);
-        let (mail, inbox) = (&mut *self.mail.borrow_mut(), &mut state.pipes.all[self.pipe].inbox);
+        let (mail, pipe) = (&mut *self.mail.borrow_mut(), &mut state.pipes.all[self.pipe]);
         mail.clear();
+        self.taken.set(0);
+        if pipe.their_era != self.era {
+            if pipe.remains.0 == self.era {
+                *mail = std::mem::take(&mut pipe.remains.1);
+                mail.truncate(mail.len() / SLOT * SLOT);
+            }
+            return !mail.is_empty();
+        }
+        self.signal.has_mail.store(false, Relaxed);
+        let inbox = &mut pipe.inbox;
         std::mem::swap(mail, inbox);
         inbox.extend(mail.drain(mail.len() / SLOT * SLOT..));
         if state.pipes.take(self.pipe, mail.len()) {
             link.dispatch(state, Haste::Now);
         }
-        self.taken.set(0);
         self.keenness.set(KEENNESS);
         self.is_sated.set(true);
         !mail.is_empty()
@@ -132,7 +145,7 @@ impl Lane for NetLane {
     }
 
     fn has_room(&self) -> bool {
-        self.link.lock().pipes.all[self.pipe].unread + SLOT <= WINDOW
+        self.link.lock().pipes.all[self.pipe].room(self.era) >= SLOT
     }
 
     #[inline]

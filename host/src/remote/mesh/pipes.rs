@@ -1,22 +1,40 @@
 //! Many streams of bytes on one wire. Each has its turn, so a large transfer holds up no other.
 //!
 //! ```text
-//! a frame: | pipe | size, or CREDIT and an amount | that many bytes of the pipe, unless CREDIT |
+//! a frame: | pipe | size                 | that many bytes of the pipe |
+//!      or: | pipe | CREDIT and an amount |
+//!      or: | pipe | ERA and an era       |
 //! ```
 //!
 //! Both words are 32 bits, little-endian. A lane's pipe has at most [`WINDOW`] bytes on their way.
 //! The other pipes carry *letters*, each with its size in 64 bits before it, and are always read.
+//!
+//! A lane is between one life of each of two systems, which its [`Era`] names. Each end says in the
+//! pipe when it goes on to another, and only a lane of the same era gets the bytes that follow.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use codelet_objects::Epoch;
 use foldhash::HashMap;
 use zerocopy::IntoBytes;
 
 /// A lane's has its calling system in the upper half, and its owner in the lower.
 pub type Key = u32;
+
+/// The two systems' counts of restarts, in 15 bits each. A sum would not do, since each machine hears
+/// of its own first.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Era(u32);
+
+impl Era {
+    pub fn of(epochs: [Epoch; 2]) -> Self {
+        let [caller, owner] = epochs.map(|epoch| epoch.restarts() & 0x7fff);
+        Self(caller << 15 | owner)
+    }
+}
 
 /// For short letters, and those whose order matters.
 pub const ORDERS: Key = Key::MAX;
@@ -26,10 +44,11 @@ pub const CARGO: Key = Key::MAX - 1;
 pub const ANSWERS: Key = Key::MAX - 2;
 
 /// With this much, the calls that a route has credit for never fill a lane.
-pub const WINDOW: usize = 2 << 20;
+const WINDOW: usize = 2 << 20;
 
 const HEAD: usize = 8;
 const CREDIT: u32 = 1 << 31;
+const ERA: u32 = 1 << 30;
 /// The most that one pipe sends in its turn.
 const FRAME: usize = 16 << 10;
 /// The most that is handed to the wire at once.
@@ -53,8 +72,13 @@ pub struct Pipe {
     sent: usize,
     is_in_turn: bool,
     /// The bytes that have been queued, and that the other end has not taken.
-    pub unread: usize,
+    unread: usize,
     pub inbox: Vec<u8>,
+    /// That of what this end sends, and of the inbox.
+    own_era: Era,
+    pub their_era: Era,
+    /// What was left in the inbox when the other end's last era ended.
+    pub remains: (Era, Vec<u8>),
     has_had_mail: bool,
     /// The bytes that this end has taken, and has not yet said so.
     taken: usize,
@@ -76,7 +100,7 @@ pub struct Pipes {
     indices: HashMap<Key, usize>,
     /// The pipes that have bytes to send.
     turns: VecDeque<usize>,
-    /// Frames of credit, which go first.
+    /// Frames of credit and of eras, which go first.
     credits: Vec<u8>,
     /// Roughly how many bytes are to be sent.
     pub backlog: usize,
@@ -100,6 +124,18 @@ impl Pipes {
     /// The lanes on which anything has come.
     pub fn used(&self) -> impl Iterator<Item = Key> {
         self.all.iter().filter(|pipe| pipe.has_had_mail).map(|pipe| pipe.key)
+    }
+
+    /// Has a lane's pipe go on to an era, unless it is there. What it has not sent is dropped.
+    pub fn begin(&mut self, index: usize, era: Era) {
+        let pipe = &mut self.all[index];
+        if std::mem::replace(&mut pipe.own_era, era) != era {
+            self.backlog -=
+                pipe.outbox.drain(..).map(|bytes| bytes.len()).sum::<usize>() - pipe.sent;
+            (pipe.sent, pipe.unread, pipe.is_in_turn) = (0, 0, false);
+            self.turns.retain(|&other| other != index);
+            self.credits.extend([pipe.key, ERA | era.0].as_bytes());
+        }
     }
 
     /// Queues some bytes of a lane's.
@@ -136,7 +172,7 @@ impl Pipes {
     pub fn take(&mut self, index: usize, bytes: usize) -> bool {
         let pipe = &mut self.all[index];
         pipe.taken += bytes;
-        let is_due = pipe.taken >= WINDOW / 4;
+        let is_due = pipe.taken >= WINDOW / 4 && pipe.own_era == pipe.their_era;
         if is_due {
             let amount = std::mem::take(&mut pipe.taken) as u32;
             self.credits.extend([pipe.key, CREDIT | amount].as_bytes());
@@ -202,9 +238,17 @@ impl Pipes {
             return Err(junk("frames for too many lanes"));
         }
         let pipe = &mut self.all[index];
+        if word & (CREDIT | ERA) == ERA && key < ANSWERS {
+            let era = std::mem::replace(&mut pipe.their_era, Era(word & !ERA));
+            (pipe.remains, pipe.taken) = ((era, std::mem::take(&mut pipe.inbox)), 0);
+            return Ok(());
+        }
         if word & CREDIT == 0 {
             self.frame = (index, amount);
             return if amount <= FRAME { Ok(()) } else { Err(junk("an oversized frame")) };
+        }
+        if pipe.their_era != pipe.own_era {
+            return Ok(());
         }
         pipe.unread = pipe.unread.checked_sub(amount).ok_or_else(|| junk("too much credit"))?;
         if !pipe.is_polling {
@@ -215,6 +259,12 @@ impl Pipes {
 }
 
 impl Pipe {
+    /// How many bytes a lane of this era may queue.
+    #[inline]
+    pub fn room(&self, era: Era) -> usize {
+        if era == self.own_era { WINDOW - self.unread } else { 0 }
+    }
+
     fn receive(&mut self, bytes: &[u8], arrive: &mut impl FnMut(Arrival)) -> io::Result<()> {
         if self.key >= ANSWERS {
             return self.receive_letters(bytes, arrive);
@@ -302,6 +352,30 @@ mod tests {
         near.next_batch(&mut batch);
         far.read(&batch, |arrival| letters.push(arrival)).unwrap();
         assert!(matches!(&letters[..], [Arrival::Letter(ORDERS, letter)] if letter == &[2]));
+    }
+
+    #[test]
+    fn bytes_and_credit_stay_in_their_era_when_both_systems_restart_at_once() {
+        let era = |restarts: [u32; 2]| Era::of(restarts.map(Epoch::after));
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut near, mut far) = (Pipes::default(), Pipes::default());
+        let lane = [near.index(7), far.index(7)][0];
+        near.write(lane, &[1; WINDOW / 2]);
+        carry(&mut near, &mut far, &mut random);
+        assert!(far.take(lane, WINDOW / 2));
+        far.all[lane].inbox.truncate(3);
+
+        near.write(lane, &[2; 10]);
+        near.begin(lane, era([1, 0]));
+        far.begin(lane, era([0, 1]));
+        near.write(lane, &[3; 5]);
+        carry(&mut near, &mut far, &mut random);
+        carry(&mut far, &mut near, &mut random);
+        let (sender, receiver) = (&near.all[lane], &far.all[lane]);
+        assert_eq!([[0, 0], [1, 0]].map(|it| sender.room(era(it))), [0, WINDOW - 5]);
+        assert!(receiver.their_era == era([1, 0]) && receiver.their_era != receiver.own_era);
+        assert!(receiver.inbox == [3; 5] && receiver.remains == (era([0, 0]), vec![1; 3]));
+        assert_eq!(near.backlog, 0);
     }
 
     #[test]

@@ -20,7 +20,7 @@ use crate::universe::Parts;
 use crate::{Error, Placement, Universe};
 
 /// A rank that has died is noticed by the launcher, so this is only for one that is frozen.
-const SILENCE: Duration = Duration::from_secs(12);
+const SILENCE: Duration = Duration::from_secs(4);
 
 static JOB: OnceLock<Result<Ranks, String>> = OnceLock::new();
 /// How many universes the job has begun. Each has its own tag, so none hears what another left.
