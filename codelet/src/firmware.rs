@@ -89,3 +89,23 @@ macro_rules! interrupt {
         };
     };
 }
+
+/// Names the embedded-hal `OutputPin` with whose rising edge firmware rings the host, on a board
+/// whose file has no `doorbell.host`. The expression is evaluated once, at the first ring.
+#[macro_export]
+macro_rules! doorbell {
+    ($type:ty = $pin:expr $(,)?) => {
+        #[cfg(target_os = "none")]
+        const _: () = {
+            use $crate::__private::firmware::pin::Pin as CodeletPin;
+            #[unsafe(no_mangle)]
+            extern "C" fn _codelet_doorbell_pin() {
+                static CODELET_PIN: CodeletPin<$type> = CodeletPin::unused();
+                CODELET_PIN.ring(|| $pin)
+            }
+            // Nothing but the linker script names it.
+            #[used]
+            static KEPT: extern "C" fn() = _codelet_doorbell_pin;
+        };
+    };
+}

@@ -65,6 +65,11 @@ impl Layout {
         memory.publish(SETTINGS, MAGIC);
     }
 
+    /// Leaves a window as if no host had prepared it.
+    pub fn erase(memory: &(impl Memory + ?Sized)) {
+        memory.publish(SETTINGS, 0);
+    }
+
     /// Reads the settings, if a host of this version wrote them.
     pub fn read(memory: &(impl Memory + ?Sized)) -> Option<Self> {
         let is_formatted = memory.observe(SETTINGS) == MAGIC;

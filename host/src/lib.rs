@@ -45,7 +45,7 @@ pub use universe::Universe;
 /// For the tool's commands on boards.
 #[doc(hidden)]
 pub mod boards {
-    pub use codelet_linker::board::{BUILT_IN, Description};
+    pub use codelet_linker::board::{BUILT_IN, DEVICE_TREES, Description};
 
     pub use crate::array::{Build, Harness, Kind, Program, Sizes, Source, Test, Usage};
 }

@@ -6,13 +6,15 @@ use std::fmt;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use codelet_core::window::MAX_UNITS;
+use embedded_hal::digital::OutputPin;
 
 pub use machines::{Others, Settings};
 
 use crate::Error;
-use crate::array::{Array, Kind};
+use crate::array::{Array, Kind, Pin};
 
 const MAX_THREADS: usize = 256;
 const MAX_ARRAYS: usize = 16;
@@ -77,6 +79,20 @@ impl Placement {
     #[must_use]
     pub fn with_communication(self, mode: Communication) -> Self {
         Self { communication: Some(mode), ..self }
+    }
+
+    /// Has the host ring the remote core of this `board` with a rising edge of a pin, rather than
+    /// through the register that its file gives.
+    pub fn with_doorbell(
+        mut self,
+        board: &str,
+        pin: impl OutputPin + Send + 'static,
+    ) -> Result<Self, Error> {
+        let is_remote = |kind: &Kind| kind.board().is_ok_and(|board| board.remoteproc.is_some());
+        let array = self.arrays.iter_mut().find(|it| it.kind.name == board && is_remote(&it.kind));
+        let lack = || Error::Placement(format!("the placement has no remote core named {board:?}"));
+        Arc::make_mut(&mut array.ok_or_else(lack)?.kind).pin = Some(Pin::new(pin));
+        Ok(self)
     }
 
     /// For the tool: has processes run another program. Threads cannot, so they become processes.
@@ -170,7 +186,7 @@ impl Placement {
                 return Err("threads run this program itself, and take no image".into());
             }
         } else {
-            let kind = std::sync::Arc::new(Kind::find(kind)?);
+            let kind = Arc::new(Kind::find(kind)?);
             let same = self.arrays.iter().filter(|array| array.kind.name == kind.name);
             let first = same.map(|array| array.units).sum();
             self.queue = self.queue.min(kind.queue);

@@ -4,5 +4,9 @@
 
 #[cfg(not(target_os = "none"))]
 mod scenarios;
+#[cfg(target_os = "none")]
+#[allow(unsafe_code)]
+mod wire;
 
 codelet::main!(codelet_tests::IMAGE, scenarios::main, dma = &codelet_tests::dma::ENGINE);
+codelet::doorbell!(wire::Wire = wire::Wire::default());

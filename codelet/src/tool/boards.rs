@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 use std::fs;
 
 use bytesize::ByteSize;
-use codelet::__private::boards::{BUILT_IN, Description};
+use codelet::__private::boards::{BUILT_IN, DEVICE_TREES, Description};
 use codelet::cli::{self, Failure};
 use serde::Serialize;
 
@@ -12,6 +12,10 @@ use serde::Serialize;
 pub struct Arguments {
     /// Print this built-in board's file, to start your own from
     board: Option<String>,
+
+    /// Print what Linux's device tree needs for it instead
+    #[arg(long, requires = "board")]
+    device_tree: bool,
 
     /// Print one JSON object instead of a table
     #[arg(long, conflicts_with = "board")]
@@ -34,9 +38,13 @@ struct Row {
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
     if let Some(name) = &arguments.board {
-        let unknown = || Failure::bad_input(format_args!("no built-in board is named {name:?}"));
-        let (_, text) =
-            BUILT_IN.into_iter().find(|(known, _)| known == name).ok_or_else(unknown)?;
+        let (files, what) = match arguments.device_tree {
+            true => (&DEVICE_TREES[..], " that has a device tree"),
+            false => (&BUILT_IN[..], ""),
+        };
+        let unknown =
+            || Failure::bad_input(format_args!("no built-in board{what} is named {name:?}"));
+        let (_, text) = files.iter().find(|(known, _)| known == name).ok_or_else(unknown)?;
         return cli::print(false, &text.trim_end());
     }
     let paths = fs::read_dir("boards").into_iter().flatten().flatten().map(|entry| entry.path());

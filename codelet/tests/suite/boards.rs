@@ -111,10 +111,11 @@ fn boards_lists_the_built_in_and_the_users_own() {
     };
     let result: Value = serde_json::from_str(&list(&["--json"]).stdout).unwrap();
     let names = result["boards"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap());
-    let all =
-        "qemu-riscv64 qemu-riscv32 qemu-icicle qemu-cortex-m7 qemu-cortex-m4 qemu-cortex-m0 mine";
+    let all = "qemu-riscv64 qemu-riscv32 qemu-icicle qemu-cortex-m7 qemu-cortex-m4 qemu-cortex-m0 \
+         imx8mp mine";
     assert_eq!(Vec::from_iter(names).join(" "), all);
     assert_says(&list(&[]), 0, &["\nmine            thumbv7em-none-eabihf"]);
+    assert_says(&list(&["imx8mp", "--device-tree"]), 0, &["compatible = \"generic-uio\";"]);
     assert_says(&list(&["mine"]), 2, &["no built-in board is named \"mine\""]);
 }
 

@@ -16,7 +16,7 @@ use codelet_core::package::Invocation;
 use super::Kind;
 use super::packing::Berth;
 use super::shelf::Shelf;
-use crate::data::{HOST, Lot, Replica, Residence, Transfer};
+use crate::data::{HOST, Lot, Replica, Residence, Transfer, copy};
 use crate::graph::{Body, Bytes, Tasks, Word};
 use crate::runtime::Ticket;
 
@@ -162,8 +162,9 @@ impl Cargo {
                 transfers.push(unsafe { Transfer::new(from, source, replica.clone(), piece) });
             }
             None => {
+                let to = self.rows(item).part(piece.from_corner_of(area));
                 // SAFETY: as above, and the body is this job's own.
-                unsafe { from.copy_to(self.rows(item).part(piece.from_corner_of(area))) };
+                unsafe { copy(from, to, depot.meets_device(source.as_deref())) };
                 let from = source.map_or(HOST, |source| source.lot.depot.place);
                 depot.traffic.count(from, depot.place, piece.bytes() as usize);
             }
@@ -221,7 +222,9 @@ impl Cargo {
                 continue;
             }
             // SAFETY: the task writes these rows, and this is its ticket.
-            unsafe { self.rows(item).copy_to(tasks.rows_to_replace(item.word)?) };
+            unsafe {
+                copy(self.rows(item), tasks.rows_to_replace(item.word)?, depot.meets_device(None))
+            };
             depot.traffic.count(depot.place, HOST, item.area.bytes() as usize);
         }
         Ok(())

@@ -142,7 +142,7 @@ impl Exchange {
                     let (.., pool) =
                         sources.iter().find(|it| system == 0 && it.0.contains(&plane))?;
                     let pool = lock(pool).clone();
-                    Some(pool.allocate(size, name))
+                    (!pool.window.is_device).then(|| pool.allocate(size, name))
                 }),
             },
             &|system| ways.epoch(system),

@@ -3,10 +3,14 @@
 pub use codelet_linker::board::Board;
 use codelet_linker::board::Description;
 
+use super::link::Launched;
+use super::qemu;
+use super::remoteproc::{self, Pin};
 use crate::Error;
+use crate::data::Window;
 
 /// A kind of array.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Kind {
     /// What its units' names start with.
     pub name: String,
@@ -24,6 +28,8 @@ pub struct Kind {
     pub local_bytes: usize,
     /// `None` for processes.
     pub(super) board: Option<Board>,
+    /// What rings a remote core, in the place of its register.
+    pub(crate) pin: Option<Pin>,
 }
 
 impl Kind {
@@ -39,6 +45,7 @@ impl Kind {
             buffer_bytes: found.buffer_memory as usize,
             local_bytes: found.local_memory as usize,
             board: found.board,
+            pin: None,
         })
     }
 
@@ -51,6 +58,27 @@ impl Kind {
     pub fn board(&self) -> Result<&Board, Error> {
         let refusal = || Error::Placement(format!("{} is not a board", self.name));
         self.board.as_ref().ok_or_else(refusal)
+    }
+
+    /// Starts `elf` on some of its board's cores, once `format` has prepared their window.
+    pub(super) fn boot(
+        &self,
+        cores: usize,
+        elf: &[u8],
+        format: impl FnOnce(&Window),
+    ) -> Result<Launched, Error> {
+        let board = self.board()?;
+        match (&board.qemu, &board.remoteproc) {
+            (Some(table), _) => qemu::launch((self, board, table), cores, elf, format),
+            (_, Some(table)) => {
+                remoteproc::launch((board, table, self.pin.clone()), cores, elf, format)
+                    .map_err(|it| self.error(it))
+            }
+            _ => Err(Error::Placement(format!(
+                "{} cannot be started: its file has no `[qemu]` table, and no `[remoteproc]`",
+                self.name
+            ))),
+        }
     }
 
     pub(super) fn error(&self, cause: impl ToString) -> Error {

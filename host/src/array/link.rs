@@ -16,7 +16,7 @@ use codelet_objects::link::{self, Charter};
 
 use super::firmware::Logs;
 use super::machine::Machine;
-use super::{Array, Program, process, qemu};
+use super::{Array, Program, process};
 use crate::Error;
 use crate::data::Window;
 use crate::description::signature;
@@ -127,7 +127,7 @@ impl<'a> Link<'a> {
             prepare(window);
         };
         let (machine, window, bells) = match &kind.board {
-            Some(board) => qemu::launch((kind, board), array.units, &program.elf, format)?,
+            Some(_) => kind.boot(array.units, &program.elf, format)?,
             None => process::launch(array, image, format)
                 .map_err(|cause| kind.error(format!("cannot start a process: {cause}")))?,
         };

@@ -1,6 +1,6 @@
-//! The child processes that run an array.
+//! The child processes, or the remote core, that run an array.
 //!
-//! Nothing of them has a name in the file system, and the kernel kills them when the thread that
+//! Nothing of the processes has a name in the file system, and the kernel kills them when the thread that
 //! started them ends, so nothing is left behind however this process dies.
 
 use std::fs::File;
@@ -15,6 +15,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{self, Pid, PidfdFlags, Signal};
 
+use super::remoteproc::RemoteCore;
 use crate::runtime::Bell;
 
 struct Member {
@@ -25,7 +26,7 @@ struct Member {
     pidfd: OwnedFd,
 }
 
-/// Dropping it kills its processes.
+/// Dropping it stops them.
 pub struct Machine {
     members: Vec<Member>,
     /// Where units ring the host, with any byte.
@@ -34,6 +35,8 @@ pub struct Machine {
     pub stderr: Option<File>,
     /// What a process inherits if it is started again, and nothing else keeps open.
     pub heirlooms: Vec<OwnedFd>,
+    /// It stands for a process, and has a doorbell of its own.
+    pub remote: Option<RemoteCore>,
 }
 
 impl Machine {
@@ -41,7 +44,16 @@ impl Machine {
     pub fn new() -> io::Result<(Self, UnixStream)> {
         let (doorbell, theirs) = UnixStream::pair()?;
         doorbell.set_nonblocking(true)?;
-        Ok((Self { members: Vec::new(), doorbell, stderr: None, heirlooms: Vec::new() }, theirs))
+        Ok((
+            Self {
+                members: Vec::new(),
+                doorbell,
+                stderr: None,
+                heirlooms: Vec::new(),
+                remote: None,
+            },
+            theirs,
+        ))
     }
 
     /// Starts a process that inherits `files`. The calling thread must outlive it.
@@ -91,6 +103,7 @@ impl Machine {
 
     /// Kills one of its processes, or all, and returns once they have ended.
     pub fn stop(&mut self, member: Option<usize>) {
+        self.remote = None;
         let members = self.members.iter_mut().enumerate();
         let members = members.filter(|(index, _)| member.is_none_or(|member| member == *index));
         members.for_each(|(_, member)| stop(&mut member.process));
@@ -106,14 +119,16 @@ impl Machine {
     /// process has ended.
     pub fn wait(machine: Option<&Self>, bell: Option<&Bell>, timeout: Option<Duration>) -> bool {
         let members = machine.map_or(&[][..], |machine| &machine.members);
+        let remote = machine.and_then(|machine| machine.remote.as_ref());
         let files = (members.iter().map(|member| member.pidfd.as_fd()))
             .chain(machine.map(|machine| machine.doorbell.as_fd()))
-            .chain(bell.map(AsFd::as_fd));
+            .chain(bell.map(AsFd::as_fd))
+            .chain(remote.map(AsFd::as_fd));
         let mut files: Vec<_> =
             files.map(|file| PollFd::from_borrowed_fd(file, PollFlags::IN)).collect();
         let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
         // After a signal the caller looks round, and waits again.
-        let _ = poll(&mut files, timeout.as_ref());
+        let is_quiet = poll(&mut files, timeout.as_ref()) == Ok(0);
 
         let mut are_ready = files.iter().map(|file| !file.revents().is_empty());
         let has_ended =
@@ -124,11 +139,16 @@ impl Machine {
         if let Some(bell) = bell.filter(|_| are_ready.next() == Some(true)) {
             bell.silence();
         }
+        let has_rung = are_ready.next() == Some(true);
         has_ended
+            || remote.is_some_and(|remote| (has_rung || is_quiet) && remote.has_ended(has_rung))
     }
 
     /// Says which process has ended, and how.
     pub fn epitaph(&mut self) -> String {
+        if let Some(remote) = &self.remote {
+            return remote.epitaph();
+        }
         let mut text = match self.first_ended() {
             Some((member, status)) => format!("{} ended ({status}) ", self.members[member].name),
             None => "it ended ".into(),

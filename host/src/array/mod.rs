@@ -13,6 +13,7 @@ mod packing;
 #[allow(unsafe_code)]
 mod process;
 mod qemu;
+mod remoteproc;
 mod service;
 mod shelf;
 
@@ -26,6 +27,7 @@ pub use kind::Kind;
 pub use link::{Blueprint, has_heartbeats, mismatch};
 pub use machine::Machine;
 pub use process::{identify, is_unserved_plane, serve_if_plane};
+pub use remoteproc::Pin;
 pub use service::Service;
 
 /// One entry of a placement.

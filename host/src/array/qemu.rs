@@ -34,15 +34,11 @@ impl Doorbell for CoreBells {
 
 /// Starts `elf` on a fresh machine, once `format` has prepared its window.
 pub fn launch(
-    (kind, board): (&Kind, &Board),
+    (kind, board, qemu): (&Kind, &Board, &Qemu),
     cores: usize,
     elf: &[u8],
     format: impl FnOnce(&Window),
 ) -> Result<Launched, Error> {
-    let Some(qemu) = &board.qemu else {
-        let cause = format!("{} cannot be started: its file has no `[qemu]` table", kind.name);
-        return Err(Error::Placement(cause));
-    };
     try_launch(board, qemu, cores, elf, format).map_err(|cause| match cause.kind() {
         ErrorKind::NotFound => {
             Error::Missing { what: qemu.program.clone(), install: qemu.install.clone() }
@@ -82,5 +78,6 @@ fn try_launch(
     command.args(arguments.split_whitespace()).stdout(Stdio::null()).stderr(stderr.try_clone()?);
     machine.stderr = Some(stderr);
     machine.spawn("QEMU".into(), command, &files)?;
-    Ok((machine, window, std::sync::Arc::new(CoreBells(qtest, board.doorbell.core))))
+    let bell = board.doorbell.core.expect("a file with `[qemu]` has been checked for one");
+    Ok((machine, window, std::sync::Arc::new(CoreBells(qtest, bell))))
 }

@@ -5,6 +5,8 @@
 //! replica's memory is simply freed with its last user.
 
 #[allow(unsafe_code)]
+mod aligned;
+#[allow(unsafe_code)]
 mod replica;
 #[allow(unsafe_code)]
 mod residence;
@@ -13,6 +15,7 @@ mod traffic;
 #[allow(unsafe_code)]
 mod window;
 
+pub use aligned::copy;
 pub use replica::{Depot, Lot, Replica, Transfer};
 pub use residence::{Residence, envelope};
 pub use space::Space;

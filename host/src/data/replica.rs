@@ -9,7 +9,7 @@ use codelet_core::area::Area;
 use codelet_core::job::{ALIGN, Place};
 use codelet_core::loan::Rows;
 
-use super::{HOST, Space, Traffic, Window};
+use super::{HOST, Space, Traffic, Window, copy};
 use crate::clock::Nanos;
 use crate::runtime::lock;
 
@@ -31,6 +31,12 @@ impl Depot {
     ) -> Arc<Self> {
         assert!(bytes.end <= 4 * window.len() && bytes.start.is_multiple_of(ALIGN));
         Arc::new(Self { window, place, traffic, space: Mutex::new(Space::new(bytes)) })
+    }
+
+    /// Whether a [`copy`] between this and `other`, or else the host, touches a device's memory.
+    #[inline]
+    pub fn meets_device(&self, other: Option<&Replica>) -> bool {
+        self.window.is_device || other.is_some_and(|other| other.lot.depot.window.is_device)
     }
 
     pub fn allocate(self: &Arc<Self>, size: usize) -> Option<Lot> {
@@ -154,8 +160,9 @@ impl Transfer {
         } else {
             Area { top: start, bottom: stop, ..whole }
         };
+        let is_device = self.target.lot.depot.meets_device(self.source.as_deref());
         // SAFETY: `new`'s caller's.
-        unsafe { self.from.part(part).copy_to(self.to.part(part)) };
+        unsafe { copy(self.from.part(part), self.to.part(part), is_device) };
         self.moved = stop as usize;
         if self.moved == end {
             let (depot, from) = (

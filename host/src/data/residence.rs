@@ -140,7 +140,9 @@ impl Residence {
             let depot = &replica.lot.depot;
             let start = depot.traffic.tracer.now();
             // SAFETY: the host's bytes are out of date, so nothing uses them. The replica is filled.
-            unsafe { replica.rows(piece).copy_to(self.host.part(piece)) };
+            unsafe {
+                super::copy(replica.rows(piece), self.host.part(piece), depot.meets_device(None))
+            };
             depot.traffic.count_since(start, depot.place, HOST, piece.bytes() as usize);
         }
         cut_out(dirty, area);

@@ -1,19 +1,24 @@
-//! Memory that is shared with child processes, and has no name in the file system.
+//! Memory that is shared with an array: a file that has no name, or a device's.
 
 use std::fs::File;
 use std::io;
+use std::mem::ManuallyDrop;
 use std::ops::{Deref, Range};
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use codelet_objects::Block;
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{MmapMut, MmapOptions, MmapRaw};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 
 /// The only memory that the host shares with an array.
 #[derive(Clone)]
-pub struct Window(Arc<MmapRaw>);
+pub struct Window {
+    map: Arc<MmapRaw>,
+    /// Whether it takes only [aligned](super::copy) accesses, and so cannot be lent as a slice.
+    pub is_device: bool,
+}
 
 impl Window {
     /// Makes a file of `size` bytes that cannot shrink, and maps `part` of it.
@@ -24,12 +29,33 @@ impl Window {
         let mut options = MmapOptions::new();
         let map =
             options.offset(part.start).len((part.end - part.start) as usize).map_raw(&file)?;
-        Ok((file, Self(Arc::new(map))))
+        Ok((file, Self { map: Arc::new(map), is_device: false }))
     }
 
     /// Maps all of a file that `new` has made.
     pub fn open(file: &File) -> io::Result<Self> {
-        Ok(Self(Arc::new(MmapRaw::map_raw(file)?)))
+        Ok(Self { map: Arc::new(MmapRaw::map_raw(file)?), is_device: false })
+    }
+
+    /// Takes a device's memory, from the start of a page.
+    pub fn of_device(map: MmapRaw) -> Self {
+        Self { map: Arc::new(map), is_device: true }
+    }
+
+    /// Swaps the memory for a private copy, at the same address, so that it can be used afresh. A
+    /// store that another thread makes meanwhile may be lost, but the units have stopped, so only
+    /// what they wrote still matters.
+    pub fn retire(&self) {
+        let (place, size) = (self.map.as_mut_ptr().cast::<libc::c_void>(), self.map.len());
+        let copy = MmapMut::map_anon(size).expect("there is memory for a copy of the window");
+        let mut copy = ManuallyDrop::new(copy);
+        for (bytes, word) in copy.as_chunks_mut().0.iter_mut().zip(self.iter()) {
+            *bytes = word.load(Relaxed).to_ne_bytes();
+        }
+        let (copy, flags) = (copy.as_mut_ptr(), libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
+        // SAFETY: the copy takes the mapping's place in one step, and so stays `self`'s to unmap.
+        let moved = unsafe { libc::mremap(copy.cast(), size, size, flags, place) };
+        assert_eq!(moved, place, "cannot retire a window: {}", io::Error::last_os_error());
     }
 
     /// Zeroes `size` bytes at word `at`, and makes a block of them.
@@ -51,9 +77,9 @@ impl Deref for Window {
 
     #[inline]
     fn deref(&self) -> &[AtomicU32] {
-        // SAFETY: the mapping is page-aligned and lives as long as `self`, its file is sealed
-        // against shrinking, and atomics may change under us.
-        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() / 4) }
+        // SAFETY: the mapping is page-aligned and lives as long as `self`, its file cannot
+        // shrink, and atomics may change under us.
+        unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), self.map.len() / 4) }
     }
 }
 

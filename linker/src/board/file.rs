@@ -9,7 +9,9 @@ use bytesize::ByteSize;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Architecture, BUILT_IN, Board, Description, Doorbell, Harts, Qemu, Region};
+use super::{
+    Architecture, BUILT_IN, Board, Description, Doorbell, Harts, Qemu, Region, Remoteproc, Store,
+};
 use crate::document::Document;
 
 pub const MOST_CORES: u64 = 16;
@@ -17,6 +19,8 @@ pub const LONGEST_QUEUE: u32 = 4096;
 
 const LEAST_MEMORY: u64 = 4 << 10;
 const MOST_LOCAL: u64 = 8 << 20;
+/// Those of a 64-bit processor.
+const MOST_ADDRESSES: u64 = 1 << 56;
 /// What memories are aligned to, and sizes rounded down to: a line of the window.
 const ALIGN: u64 = 128;
 
@@ -42,6 +46,7 @@ struct Keys {
     riscv: Option<Harts>,
     doorbell: Option<Spanned<Doorbell>>,
     qemu: Option<Spanned<Qemu>>,
+    remoteproc: Option<Spanned<Remoteproc>>,
 }
 
 /// What is wrong, and where in the file.
@@ -156,6 +161,7 @@ impl Keys {
             ("riscv", self.riscv.is_some()),
             ("doorbell", self.doorbell.is_some()),
             ("qemu", self.qemu.is_some()),
+            ("remoteproc", self.remoteproc.is_some()),
         ];
         match keys.into_iter().find(|&(_, is_given)| is_given) {
             Some((key, _)) => {
@@ -173,21 +179,29 @@ impl Keys {
         let cores = number("cores", &self.cores, 1..=most_cores)?;
         let cores = cores.or(base.map(|base| base.cores.min(most_cores))).unwrap_or(1);
         let clock = number("clock", &self.clock, 32_000..=4_000_000_000)?;
+        let interrupts = number("interrupts", &self.interrupts, 1..=240)?;
         let memory = self.memory(architecture, base)?;
         let stacks = 512..=memory["ram"].size.0 / cores / 2;
         let stack = size("stack", &self.stack, base.map(|base| base.stack), stacks)?;
         let doorbell = self.doorbell.as_ref().map(Spanned::get_ref);
         let qemu = self.qemu.as_ref().map(Spanned::get_ref);
+        let remoteproc = self.remoteproc.as_ref().map(Spanned::get_ref);
+        if qemu.is_some() && remoteproc.is_some() {
+            let cause = "a board is started by `[qemu]` or by `[remoteproc]`, not by both";
+            return Err(near(self.remoteproc.as_ref(), cause));
+        }
+        let launcher = base.filter(|_| qemu.is_none() && remoteproc.is_none());
         let board = Board {
             target,
             architecture,
             cores,
             clock: needed("clock", clock.or(base.map(|base| base.clock)))?,
-            interrupts: number("interrupts", &self.interrupts, 1..=240)?.unwrap_or(32),
+            interrupts: interrupts.or(base.map(|base| base.interrupts)).unwrap_or(32),
             stack: needed("stack", stack)?,
             memory,
             doorbell: needed("doorbell", doorbell.or(base.map(|base| &base.doorbell)))?.clone(),
-            qemu: qemu.or(base.and_then(|base| base.qemu.as_ref())).cloned(),
+            qemu: qemu.or(launcher.and_then(|base| base.qemu.as_ref())).cloned(),
+            remoteproc: remoteproc.or(launcher.and_then(|base| base.remoteproc.as_ref())).cloned(),
             chip: self.chip.clone(),
         };
         self.check_devices(&board)?;
@@ -258,17 +272,20 @@ impl Keys {
 
     fn check_devices(&self, board: &Board) -> Result<(), Mistake> {
         let Doorbell { setup, host, core, clear, .. } = &board.doorbell;
-        let mut addresses = setup.iter().chain(clear).chain([host, core]).map(|it| it.address);
-        let last = last_address(board.architecture);
-        if let Some(address) = addresses.find(|&address| address % 4 != 0 || address >= last) {
-            let cause = format_args!("{address:#x} is not the address of a 32-bit register");
-            return Err(near(self.doorbell.as_ref(), cause));
+        let cores = setup.iter().chain(clear).chain(host);
+        check_registers(cores, last_address(board.architecture), &self.doorbell)?;
+        check_registers(core, MOST_ADDRESSES, &self.doorbell)?;
+        if let Some(Remoteproc { setup, clear, .. }) = &board.remoteproc {
+            check_registers(setup.iter().chain(clear), MOST_ADDRESSES, &self.remoteproc)?;
         }
         if u64::from(board.doorbell.interrupt) >= board.interrupts {
             let cause = "the doorbell's `interrupt` must be less than `interrupts`";
             return Err(near(self.doorbell.as_ref(), cause));
         }
         let Some(Qemu { ram, .. }) = &board.qemu else { return Ok(()) };
+        if core.is_none() {
+            return Err(near(self.doorbell.as_ref(), "under QEMU, the doorbell needs a `core`"));
+        }
         let (ram, window) = (ram.range(), board.window().range());
         if window.start < ram.start
             || window.end > ram.end
@@ -282,9 +299,23 @@ impl Keys {
     }
 }
 
+fn check_registers<'a, T>(
+    stores: impl IntoIterator<Item = &'a Store>,
+    last: u64,
+    table: &Option<Spanned<T>>,
+) -> Result<(), Mistake> {
+    let mut addresses = stores.into_iter().map(|store| store.address);
+    addresses.find(|&address| address % 4 != 0 || address >= last).map_or(Ok(()), |address| {
+        Err(near(
+            table.as_ref(),
+            format_args!("{address:#x} is not the address of a 32-bit register"),
+        ))
+    })
+}
+
 fn last_address(architecture: Architecture) -> u64 {
     match architecture {
-        Architecture::RiscV { is_wide: true, .. } => 1 << 56,
+        Architecture::RiscV { is_wide: true, .. } => MOST_ADDRESSES,
         _ => u32::MAX.into(),
     }
 }

@@ -19,14 +19,18 @@ macro_rules! built_in {
 }
 
 /// Each built-in board's name and file. The first with a target is that target's default.
-pub const BUILT_IN: [(&str, &str); 6] = built_in![
+pub const BUILT_IN: [(&str, &str); 7] = built_in![
     "qemu-riscv64",
     "qemu-riscv32",
     "qemu-icicle",
     "qemu-cortex-m7",
     "qemu-cortex-m4",
-    "qemu-cortex-m0"
+    "qemu-cortex-m0",
+    "imx8mp"
 ];
+
+/// The device-tree fragment of each built-in board that Linux starts.
+pub const DEVICE_TREES: [(&str, &str); 1] = [("imx8mp", include_str!("../../boards/imx8mp.dtsi"))];
 
 /// The variable that names the board for a build or a test that Cargo starts.
 pub const VARIABLE: &str = "CODELET_BOARD";
@@ -67,12 +71,14 @@ pub struct Board {
     pub interrupts: u64,
     /// The bytes of each core's stack.
     pub stack: u64,
-    /// `ram`, `window`, perhaps `flash`, and any others.
+    /// `ram`, `window`, perhaps `flash` and `vectors`, and any others.
     pub memory: BTreeMap<String, Region>,
     /// How each side interrupts the other.
     pub doorbell: Doorbell,
-    /// Its launcher, unless it is flashed.
+    /// How QEMU starts it, if it is emulated.
     pub qemu: Option<Qemu>,
+    /// How Linux starts it, if it is on the host's chip.
+    pub remoteproc: Option<Remoteproc>,
     /// probe-rs's name for the chip.
     pub chip: Option<String>,
 }
@@ -139,10 +145,11 @@ pub struct Doorbell {
     /// What the firmware does once, at its start.
     #[serde(default)]
     pub setup: Vec<Store>,
-    /// How the firmware rings the host.
-    pub host: Store,
-    /// How the host rings the first core. Each other's register is 4 bytes further on.
-    pub core: Store,
+    /// How the firmware rings the host, unless that is with a pin.
+    pub host: Option<Store>,
+    /// How the host rings the first core, unless that is with a pin. Each other's register is 4
+    /// bytes further on.
+    pub core: Option<Store>,
     /// The interrupt that this raises on a Cortex-M.
     #[serde(default)]
     pub interrupt: u8,
@@ -163,6 +170,22 @@ pub struct Qemu {
     pub arguments: String,
     /// The machine's main memory, in which the window lies.
     pub ram: Region,
+}
+
+/// The `[remoteproc]` table. Its addresses, and that of the doorbell's `core`, are Linux's.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Remoteproc {
+    /// The processor's `name` in sysfs, or its directory's.
+    pub name: String,
+    /// Where the window is, if that is not where the core sees it.
+    pub window: Option<u64>,
+    /// What the host does before each start.
+    #[serde(default)]
+    pub setup: Vec<Store>,
+    /// What it does to end the interrupt by which the core rings.
+    #[serde(default)]
+    pub clear: Vec<Store>,
 }
 
 impl Description {

@@ -8,6 +8,9 @@ use super::{Architecture, Board, Store};
 /// The most memory below the stacks that is made read-only, to catch an overflow.
 const GUARD: u64 = 32 << 20;
 
+/// The function that `codelet::doorbell!` defines.
+const PIN: &str = "_codelet_doorbell_pin";
+
 impl Board {
     /// The symbol of an image whose value is the [`map_id`](Self::map_id) of its board.
     pub const MAP_SYMBOL: &str = "_codelet_map";
@@ -45,15 +48,25 @@ impl Board {
             Architecture::RiscV { .. } => String::new(),
         };
         let strings = if self.is_wide() { include_str!("strings.x") } else { "" };
+        let resources = if self.remoteproc.is_some() { include_str!("resources.x") } else { "" };
         let sections = include_str!("sections.x")
             .replace("{vectors}", &vectors)
             .replace("{settings}", &self.settings())
             .replace("{strings}", strings)
             .replace("{named}", &String::from_iter(named))
+            .replace("{resources}", resources)
+            .replace(
+                "{entry}",
+                if self.memory.contains_key("vectors") { "mem_vectors" } else { "{code}" },
+            )
             .replace("{code}", if has_flash { "mem_flash" } else { "mem_ram" })
             .replace("{page}", if has_flash { "16" } else { "4096" })
             .replace("{stacks}", &(self.cores * self.stack).to_string())
             .replace("{load}", load);
+        let lack =
+            "the board's file has no `doorbell.host`, so name a pin with `codelet::doorbell!`";
+        let pin = self.doorbell.host.is_none().then(|| format!("ASSERT(DEFINED({PIN}), {lack:?})"));
+        let sections = sections + &pin.unwrap_or_default();
         format!(
             "/* {} */\nMEMORY\n{{\n{}}}\n\n{sections}",
             self.target,
@@ -62,7 +75,9 @@ impl Board {
     }
 
     fn named_memories(&self) -> impl Iterator<Item = &String> {
-        self.memory.keys().filter(|name| !["flash", "ram", "window"].contains(&name.as_str()))
+        self.memory
+            .keys()
+            .filter(|name| !["flash", "ram", "vectors", "window"].contains(&name.as_str()))
     }
 
     /// The vector table. A linker script's symbols lack the bit that marks Thumb code.
@@ -97,6 +112,11 @@ impl Board {
         let copies = loaded.iter().flat_map(|section| {
             ["LOADADDR", "ADDR", "SIZEOF"].map(|function| format!("{function}({section})"))
         });
+        let ring_host = match (self.doorbell.host, self.architecture) {
+            (Some(Store { address, value }), _) => hex(&[address, value.into()]),
+            (None, Architecture::CortexM) => vec!["0".into(), format!("{PIN} | 1")],
+            (None, _) => vec!["0".into(), PIN.into()],
+        };
         let ram_end = self.memory["ram"].range().end;
         let mut settings = vec![
             ("cores", hex(&[self.cores])),
@@ -109,7 +129,7 @@ impl Board {
             ("heap", vec!["_bss_end".into(), format!("{ram_end:#x}")]),
             ("copies", [loaded.len().to_string()].into_iter().chain(copies).collect()),
             ("setup", stores(&self.doorbell.setup)),
-            ("ring_host", hex(&[self.doorbell.host.address, self.doorbell.host.value.into()])),
+            ("ring_host", ring_host),
         ];
         settings.extend(match self.architecture {
             Architecture::RiscV { harts, .. } => [
@@ -139,7 +159,7 @@ impl Board {
             Architecture::CortexM => 0,
         };
         let tops = written.map(|(_, region)| region.range().end);
-        let tops = tops.chain([devices, self.doorbell.host.address + 4]);
+        let tops = tops.chain([devices]).chain(self.doorbell.host.map(|store| store.address + 4));
         let room = end - tops.filter(|&top| top <= end).max().unwrap_or(0);
         let size =
             room.min(GUARD).checked_ilog2().map_or(0, |log| 1 << log.min(end.trailing_zeros()));

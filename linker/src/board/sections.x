@@ -2,7 +2,7 @@ ENTRY(_start)
 
 SECTIONS
 {
-  .entry : { {vectors} KEEP(*(.text.entry)) } > {code}
+  .entry : { {vectors} KEEP(*(.text.entry)) } > {entry}
 
   /* At the bottom of RAM, so that a core can be denied everything beneath its own stack. */
   .stacks (NOLOAD) : ALIGN({page})
@@ -21,6 +21,7 @@ SECTIONS
     . = ALIGN(16);
   } > {code}
 
+{resources}
 {strings}
 {named}
   /* QEMU writes hundreds of times more slowly to a page that also holds code. */

@@ -19,6 +19,7 @@ unsafe extern "C" {
     pub safe static BOARD_COPIES: usize;
     /// Each entry is a register's address, and a value for it.
     pub safe static BOARD_SETUP: usize;
+    /// A store, or else 0 and the function that rings with a pin.
     safe static BOARD_RING_HOST: [usize; 2];
     /// The clock's ticks in a second, and a tick's length in 65536ths of a nanosecond.
     safe static BOARD_CLOCK: usize;
@@ -51,10 +52,16 @@ pub struct Doorbells;
 impl Doorbell for Doorbells {
     fn ring(&self, endpoint: Endpoint) {
         arch::order_with_devices();
-        match endpoint.as_unit() {
-            Some(core) => arch::ring(core),
+        match (endpoint.as_unit(), BOARD_RING_HOST) {
+            (Some(core), _) => arch::ring(core),
+            // SAFETY: `codelet::doorbell!` has defined it with this type.
+            (None, [0, pin]) => unsafe {
+                core::mem::transmute::<*const (), extern "C" fn()>(ptr::with_exposed_provenance(
+                    pin,
+                ))()
+            },
             // SAFETY: the board's own.
-            None => unsafe { store(BOARD_RING_HOST) },
+            (None, register) => unsafe { store(register) },
         }
     }
 }

@@ -27,6 +27,7 @@ mod halt;
 mod heap;
 #[allow(unsafe_code)]
 mod log;
+pub mod pin;
 #[doc(hidden)]
 pub mod runtime;
 mod serve;

@@ -30,6 +30,8 @@ macro_rules! conformance {
             #[cfg(feature = "mpi")]
             #[ignore = "`machines::ranks` runs it under mpirun"]
             three_ranks = "mpi,threads:1",
+            #[ignore = "`remote_core` runs it behind its stand-in"]
+            remote_core = "qemu-remote-core:1",
             riscv32 = "qemu-riscv32:2",
             icicle = "qemu-icicle:4",
             cortex_m7 = "qemu-cortex-m7:1",

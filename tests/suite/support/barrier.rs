@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use codelet::{Plane, Shared};
 use codelet_tests::objects::{Latch, Probe, ProbeHandle};
 
-use super::{Process, is_abroad, is_hart, wait_until};
+use super::{Process, is_abroad, is_hart, kind_of, wait_until};
 
 /// A latch's two words, as the test reaches them.
 enum Words {
@@ -30,7 +30,15 @@ impl Barrier {
     pub fn on(plane: &Plane) -> Self {
         static FILES: AtomicU32 = AtomicU32::new(0);
         let probe = Probe::new_on(plane);
-        let (latch, words) = if !is_abroad(plane) {
+        let (latch, words) = if kind_of(plane.name()) == "qemu-remote-core" {
+            // Nothing is lent from its window, whose last part is therefore free.
+            let at = (4 << 20) - 8 * (1 + u64::from(FILES.fetch_add(1, SeqCst)));
+            let window = format!("{}/map0", std::env::var("STAND_IN").unwrap());
+            let file = File::options().read(true).write(true).open(window).unwrap();
+            file.write_all_at(&[0; 8], at).unwrap();
+            probe.ready().wait().unwrap();
+            (Latch(0x6000_0000 + at), Words::Filed { file, at, own: None })
+        } else if !is_abroad(plane) {
             let mut memory = plane.share::<u64>(1).unwrap();
             let own = Latch(memory.get_mut().unwrap().as_mut_ptr().expose_provenance() as u64);
             (

@@ -11,8 +11,8 @@ use codelet_linker::board::VARIABLE;
 
 use super::{Logs, Program, refusal};
 use crate::Error;
+use crate::array::Kind;
 use crate::array::machine::Machine;
-use crate::array::{Kind, qemu};
 
 /// Enough to race, and few enough for a small host.
 const CORES: usize = 4;
@@ -97,8 +97,7 @@ impl Harness {
         let Self { ref kind, ref program, cores } = *self;
         let layout = Layout { units: cores, polls: 0, call_words: 0, local: 0 };
         let format = |window: &crate::data::Window| layout.format(&**window);
-        let (mut machine, window, bells) =
-            qemu::launch((kind, kind.board()?), cores, &program.elf, format)?;
+        let (mut machine, window, bells) = kind.boot(cores, &program.elf, format)?;
         let port = Port::open(window, layout, Endpoint::HOST, bells);
         for destination in (0..cores).map(Endpoint::unit) {
             let (source, reply) = (Endpoint::HOST, Reply { to: Endpoint::HOST, slot: 0 });
