@@ -9,7 +9,9 @@ use codelet_tests::machines::{dwell, perish};
 use codelet_tests::objects::Counter;
 
 use super::process_of;
-use crate::support::{Lab, Process, Reports, assert_usable, failure, pairs, tasks_run, wait_until};
+use crate::support::{
+    Lab, Process, Reports, assert_usable, failure, pairs, tasks_run, wait_for, wait_until,
+};
 
 /// Tasks that are expected to take this long are dealt to every machine, whatever its link.
 const LONG: Duration = Duration::from_secs(100);
@@ -74,26 +76,34 @@ fn data_that_only_a_lost_node_had_is_never_made_up() {
 fn a_lost_nodes_tasks_run_elsewhere_with_the_same_result() {
     let lab = Lab::of("+threads:1+threads:1+threads:1");
     let universe = lab.start();
-    for (victim, round) in ["a", "b", "c", "a"].into_iter().zip(0..) {
+    let mut random = fastrand::Rng::with_seed(0);
+    for victim in ["a", "b", "c", "a"] {
         wait_until("it has joined again", || is_usable(&universe, victim));
-        let (mut graph, doomed) = (universe.graph(), process_of(&universe, victim));
-        let (cells, mut expected) = (graph.buffers(vec![0; 8 * 30], 8), vec![[0; 8]; 30]);
-        let mut random = fastrand::Rng::with_seed(round);
-        for step in 0..600 {
-            let (own, other) = (step % 30, (step + random.usize(1..30)) % 30);
-            let task = graph.add(gather::task(step as u64, cells.at(other), [], cells.at(own)));
-            absorb(step as u64, [&{ expected[other] }[..]], &mut expected[own]);
-            if step % 20 == 19 && step > 200 {
-                let trap = graph.add(perish::task(doomed));
-                graph.edge(task, trap);
-                graph.estimate(trap, LONG);
-            }
-        }
-        let report = graph.run().unwrap();
-        assert!(Process::of(doomed).has_ended(), "{report}");
-        assert_eq!(tasks_run(&report), 620);
-        assert!(cells.iter().map(|cell| graph.get(cell)).eq(&expected), "round {round}");
+        let doomed = process_of(&universe, victim);
+        // The others may steal every trap that it is dealt.
+        wait_until("a trap has ended it", || {
+            run_among_traps(&universe, doomed, &mut random);
+            Process::of(doomed).has_ended()
+        });
     }
+}
+
+/// Checks the result of a random graph, some of whose tasks end that process if they run in it.
+fn run_among_traps(universe: &codelet::Universe, doomed: u32, random: &mut fastrand::Rng) {
+    let mut graph = universe.graph();
+    let (cells, mut expected) = (graph.buffers(vec![0; 8 * 30], 8), vec![[0; 8]; 30]);
+    for step in 0..600 {
+        let (own, other) = (step % 30, (step + random.usize(1..30)) % 30);
+        let task = graph.add(gather::task(step as u64, cells.at(other), [], cells.at(own)));
+        absorb(step as u64, [&{ expected[other] }[..]], &mut expected[own]);
+        if step % 20 == 19 && step > 200 {
+            let trap = graph.add(perish::task(doomed));
+            graph.edge(task, trap);
+            graph.estimate(trap, LONG);
+        }
+    }
+    assert_eq!(tasks_run(&graph.run().unwrap()), 620);
+    assert!(cells.iter().map(|cell| graph.get(cell)).eq(&expected));
 }
 
 fn is_usable(universe: &codelet::Universe, machine: &str) -> bool {
@@ -118,7 +128,8 @@ fn no_task_of_a_node_that_has_made_calls_is_run_again() {
         let trap = graph.add(perish::task(doomed));
         graph.estimate(trap, LONG);
     }
-    let (_, unit, cause) = failure(graph.run());
+    // `b` may steal every trap that `a` is dealt.
+    let (_, unit, cause) = failure(wait_for("a trap has ended it", || graph.run().err().map(Err)));
     assert!(unit == "a" && cause.ends_with("and it may have made calls"), "{unit}: {cause}");
 }
 

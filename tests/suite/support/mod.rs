@@ -30,7 +30,7 @@ pub use planes::{Journal, Reports, is_abroad, is_hart, kind_of, pairs};
 pub use scenario::{Process, Scenario};
 pub use timeline::run_with_timeline;
 use waiting::Watchdog;
-pub use waiting::{Meeting, PATIENCE, eventually, wait_until};
+pub use waiting::{Meeting, PATIENCE, eventually, wait_for, wait_until};
 
 /// A universe that fails the tests if it is not dropped in time.
 pub struct Watched {
