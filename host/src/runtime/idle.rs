@@ -1,9 +1,11 @@
 //! What a seat does when its turn gave it nothing: wait, then steal, then sleep.
 
+use std::hint::spin_loop;
 use std::time::Duration;
 
 use codelet_core::manager::lines::GLANCE;
 use codelet_core::sleep::Activity;
+use codelet_objects::sys;
 
 use super::Seat;
 use crate::clock::{self, Nanos};
@@ -92,11 +94,16 @@ impl Seat {
                 break;
             }
             self.keep_watch(now);
-            if now - start < search || victim.is_some() {
+            let pause = || if is_crowded { sys::give_way() } else { (spin_loop(), true).1 };
+            if now - start < search && pause() {
+                continue;
+            }
+            if victim.is_some() {
+                // Its manager's turn is taken, perhaps by a thread that needs this core.
                 if is_crowded {
                     std::thread::yield_now()
                 } else {
-                    std::hint::spin_loop()
+                    spin_loop()
                 }
                 continue;
             }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use codelet_objects::{Inboxes, Owner};
+use codelet_objects::{Inboxes, Owner, sys};
 use crossbeam_utils::sync::{Parker, Unparker};
 
 use super::idle::SEARCH;
@@ -70,7 +70,7 @@ fn linger(owner: &mut Owner) -> bool {
     poll() || {
         let start = clock::now();
         // The caller may need this very core.
-        std::iter::from_fn(|| (clock::now() - start < SEARCH).then(std::thread::yield_now))
+        std::iter::from_fn(|| (clock::now() - start < SEARCH && sys::give_way()).then_some(()))
             .any(|()| poll())
     }
 }

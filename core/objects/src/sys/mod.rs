@@ -4,6 +4,8 @@
 #[allow(unsafe_code)]
 mod bare;
 #[cfg(not(target_os = "none"))]
+mod courtesy;
+#[cfg(not(target_os = "none"))]
 mod hosted;
 #[cfg(not(target_os = "none"))]
 mod wait;
@@ -17,6 +19,8 @@ use core::fmt::Display;
 #[cfg(target_os = "none")]
 pub(crate) use bare::*;
 use codelet_core::kernel::Fingerprint;
+#[cfg(not(target_os = "none"))]
+pub use courtesy::give_way;
 #[cfg(not(target_os = "none"))]
 pub use hosted::*;
 #[cfg(not(target_os = "none"))]

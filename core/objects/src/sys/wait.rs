@@ -64,17 +64,17 @@ pub(crate) fn wait_for<T>(
     attempt: &mut dyn FnMut(Option<&Waker>) -> Option<T>,
 ) -> Option<T> {
     thread_local!(static BED: Arc<Bed> = Arc::new(Bed::new()));
-    let start = Instant::now();
+    let (start, mut may_yield) = (Instant::now(), true);
     loop {
         let waited = start.elapsed();
         let left = timeout.map(|timeout| timeout.saturating_sub(waited));
-        let bed = (waited >= YIELD).then(|| BED.try_with(Arc::clone).ok()).flatten();
+        let bed = (waited >= YIELD || !may_yield).then(|| BED.try_with(Arc::clone).ok()).flatten();
         match (attempt(bed.clone().map(Waker::from).as_ref()), bed) {
             (Some(value), _) => return Some(value),
             _ if left == Some(Duration::ZERO) => return None,
             _ if waited < SPIN => {}
             // The owner may need this very core.
-            (None, None) => super::relax(),
+            (None, None) => may_yield = super::give_way(),
             (None, Some(bed)) => bed.sleep(left),
         }
     }
