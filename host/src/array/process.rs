@@ -198,11 +198,7 @@ fn serve(
         Unit::new(port, site, NonNull::from(&**window).cast(), local).ending_alone()
     };
     // Whoever it waits for may need this very core.
-    let pause = |polls: u32| {
-        if polls.is_multiple_of(256) {
-            thread::yield_now()
-        }
-    };
+    let pause = |polls: u32| !polls.is_multiple_of(256) || sys::give_way();
     let timer = period.map(|period| keep_beating(window, unit, period)).transpose()?;
     let block = || {
         IS_BLOCKED.store(true, Relaxed);

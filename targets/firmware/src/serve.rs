@@ -23,5 +23,9 @@ pub fn serve(image: &'static Image, dma: &'static dyn Dma) -> ! {
         GUEST.call_once(|| Guest::join(board, 0, image));
         start::wake_others(unit);
     }
-    GUEST.wait().serve(unit, |_| feed::wake_waiters(), arch::wait_for_doorbell)
+    let pause = |_| {
+        feed::wake_waiters();
+        true
+    };
+    GUEST.wait().serve(unit, pause, arch::wait_for_doorbell)
 }

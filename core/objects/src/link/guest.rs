@@ -92,12 +92,12 @@ where
         owner
     }
 
-    /// Serves as one unit's plane for ever. `pause` comes between idle polls, and `block` waits for
-    /// the unit's doorbell.
+    /// Serves as one unit's plane for ever. `pause` comes between idle polls, and says whether
+    /// another is worth making. `block` waits for the unit's doorbell.
     pub fn serve<M: Memory + ?Sized>(
         &self,
         unit: &'static Unit<'static, M, impl Doorbell>,
-        pause: impl Fn(u32),
+        pause: impl Fn(u32) -> bool,
         block: impl Fn(),
     ) -> ! {
         let port = unit.port();
@@ -122,9 +122,8 @@ where
             }
             if has_run | owner.poll() | self.directory.pump_awaited() {
                 idle_polls = 0;
-            } else if idle_polls < port.layout.polls {
+            } else if idle_polls < port.layout.polls && pause(idle_polls + 1) {
                 idle_polls += 1;
-                pause(idle_polls);
             } else {
                 owner.rest();
                 let has_work = || {
