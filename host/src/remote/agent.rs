@@ -12,6 +12,7 @@ use codelet_core::area::Area;
 use codelet_objects::Directory;
 use foldhash::HashMap;
 
+use super::answers::Answers;
 use super::bytes::Blob;
 use super::guest::{Ending, Visit};
 use super::letter::{Answer, Id, Job, Letter, Outcome, ship_stock};
@@ -81,6 +82,7 @@ pub struct Agent {
     units: usize,
     first_unit: u32,
     state: Mutex<State>,
+    pub answers: Answers,
     /// How many tasks are with other machines, and so leave room for as many more jobs.
     pub lent: AtomicU32,
     /// What to add to this machine's clock, for the host's.
@@ -95,7 +97,7 @@ impl Agent {
         let (units, planes) = (atlas.machines[usize::from(own)].units(), atlas.planes_of(own));
         let state = Mutex::new(State { busy: vec![0; planes.len()], ..State::default() });
         let first_unit = planes.start as u32;
-        let (lent, clock_offset, have_thieves_called) = Default::default();
+        let (answers, lent, clock_offset, have_thieves_called) = Default::default();
         Arc::new(Self {
             runtime,
             abroad,
@@ -103,6 +105,7 @@ impl Agent {
             units,
             first_unit,
             state,
+            answers,
             lent,
             clock_offset,
             have_thieves_called,
@@ -215,7 +218,7 @@ impl Agent {
     /// With no room for the smaller copy, the larger stays.
     pub fn trim(&self, id: Id, area: Area) -> Option<()> {
         let (old, mut new) =
-            (self.find(id).filter(|old| old.area != area)?, Blob::zeroed(area).ok()?);
+            (self.find(id).filter(|old| old.area != area)?, Blob::unwritten(area).ok()?);
         new.copy_from(&old, area).ok()?;
         lock(&self.state).stocks.insert(id, Shelf::Come(Some(Arc::new(new)))).map(drop)
     }
@@ -246,8 +249,11 @@ impl Agent {
         }
         loop {
             let forwards = std::mem::take(&mut state.forwards);
-            let has_room = state.running.len() < room();
-            let can_go = state.ready.peek().is_some_and(|next| next.0 || next.1 || has_room);
+            let can_go = state.ready.peek().is_some_and(|&(is_void, is_loot, _, Reverse(name))| {
+                is_void
+                    || is_loot
+                    || state.running.len() < room() + usize::from(state.is_late(name))
+            });
             let next = can_go.then(|| state.start(&self.runtime));
             if forwards.is_empty() && next.is_none() {
                 state.is_advancing = false;
@@ -292,12 +298,11 @@ impl Agent {
             // Others are waiting for the stocks, and perhaps no one for the answer.
             agent.advance();
             let may_have_called = agent.may_have_called();
-            let answer = Letter::Answer(Answer { job: id, outcome, tally, may_have_called });
-            let haste = if is_awaited || is_idle { Haste::Now } else { Haste::Soon };
+            let answer = Answer { job: id, outcome, tally, may_have_called };
             if is_loot {
-                answer.ship(&from, haste)
+                Letter::Answer(answer).ship(&from, Haste::Now);
             } else {
-                answer.post(&from, haste)
+                agent.answers.give(&from, answer, || is_awaited || agent.load() == (0, 0));
             }
             if is_idle || is_loot {
                 agent.abroad.mesh.nudge();
@@ -360,6 +365,12 @@ impl State {
         }
     }
 
+    /// Whether a job has been kept waiting for its stocks while one that was sent later has started.
+    /// Other machines are then likely to be waiting for it in turn.
+    fn is_late(&self, (from, id): Name) -> bool {
+        self.running.keys().any(|&(other, later)| other == from && later > id)
+    }
+
     /// Takes the most urgent ready job, with its stocks.
     fn start(&mut self, runtime: &Runtime) -> (Pending, HashMap<Id, Arc<Blob>>, Arc<Run>) {
         let (.., Reverse(name)) = self.ready.pop().expect("one is ready");
@@ -367,6 +378,7 @@ impl State {
         let stocks =
             pending.job.needs().map(|id| Some((id, self.find(id)?))).collect::<Option<_>>();
         pending.is_void |= stocks.is_none();
+        pending.job.priority = pending.job.priority.saturating_add(self.is_late(name).into());
         let passages = pending.job.needs().filter_map(|id| self.passages.remove(&id));
         pending.passages.extend(passages.filter(|_| pending.job.is_traced));
         let run = runtime.new_run(pending.job.is_traced);

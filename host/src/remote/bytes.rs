@@ -5,13 +5,14 @@ use std::ptr::NonNull;
 use codelet_core::area::Area;
 use codelet_core::loan::Rows;
 
+use super::spares;
 use crate::graph::Room;
 
 /// A packed copy of an area of a buffer. Once it is shared it never changes.
 pub struct Blob {
     pub area: Area,
     rows: Rows,
-    _room: Room,
+    room: Room,
 }
 
 // SAFETY: `rows` points into the room, which it owns, and they are written only through `&mut`.
@@ -23,14 +24,29 @@ const MISFIT: &str = "another machine sent data that does not fit its descriptio
 
 impl Blob {
     pub fn zeroed(area: Area) -> Result<Self, String> {
+        Self::new(area, |old| old.fill(0))
+    }
+
+    /// For a caller who will write all of it. Until then it may have another stock's bytes.
+    pub fn unwritten(area: Area) -> Result<Self, String> {
+        Self::new(area, |_| ())
+    }
+
+    fn new(area: Area, erase: impl FnOnce(&mut [u8])) -> Result<Self, String> {
         let mut room = Room::new(area.contains(area).then(|| area.bytes()).ok_or(MISFIT)?);
-        room.fill()?;
+        match spares::take(room.size) {
+            Some(spare) => {
+                room = spare;
+                erase(room.bytes());
+            }
+            None => room.fill()?,
+        }
         let rows = Rows::packed(room.rows().start, area.rows() as usize, area.row_bytes() as usize);
-        Ok(Self { area, rows, _room: room })
+        Ok(Self { area, rows, room })
     }
 
     pub fn of(area: Area, bytes: &[u8]) -> Result<Self, String> {
-        let mut blob = Self::zeroed(area)?;
+        let mut blob = Self::unwritten(area)?;
         blob.unpack(area, bytes).map(|()| blob)
     }
 
@@ -58,6 +74,12 @@ impl Blob {
         // SAFETY: each has its own rows, and this is borrowed mutably.
         unsafe { other.rows(area)?.copy_to(self.rows(area)?) };
         Ok(())
+    }
+}
+
+impl Drop for Blob {
+    fn drop(&mut self) {
+        spares::keep(std::mem::replace(&mut self.room, Room::new(0)));
     }
 }
 

@@ -17,11 +17,11 @@ use super::lender::Lender;
 use super::letter::{Id, Letter};
 use super::mesh::{self, Event, Haste, Link, Watch};
 use super::pulse::Pulse;
-use super::{Abroad, HOST, Machine};
+use super::{Abroad, HOST, Machine, spares};
 use crate::array::Exchange;
 use crate::clock::{self, Nanos};
 use crate::log::{Level, log};
-use crate::runtime::{Appetite, Events, Seat, or_abort};
+use crate::runtime::{Appetite, Events, Seat, be_prompt, or_abort};
 
 pub struct Envoy<'a> {
     seat: Seat,
@@ -42,11 +42,13 @@ pub struct Envoy<'a> {
     ids: Id,
     /// How many runs had failed when it last looked over its jobs.
     failures: u32,
+    last_busy: Nanos,
 }
 
 impl Envoy<'_> {
     /// Serves until the universe closes or, elsewhere than at the host, the host is lost.
     pub fn run(seat: Seat, exchange: &OnceLock<Exchange>) {
+        be_prompt();
         or_abort(|| {
             let (runtime, abroad) = (seat.runtime.clone(), seat.runtime.abroad().clone());
             let exchange = exchange.get().expect("it starts last");
@@ -65,11 +67,13 @@ impl Envoy<'_> {
                 abroad,
                 ids: 0,
                 failures: 0,
+                last_busy: 0,
             };
             while !runtime.is_closing() {
                 envoy.step();
             }
             envoy.close();
+            spares::free_all();
         });
     }
 
@@ -92,13 +96,19 @@ impl Envoy<'_> {
         let has_more = self.dispatcher.turn(&mut self.seat, post);
         let glance = self.lender.turn(&mut self.seat, post);
         let beat = self.pulse.turn(&watch.links, now);
+        let answers_due = self.agent.answers.send_due(now, self.agent.load() != (0, 0));
         watch.flush();
 
         let is_busy = self.dispatcher.is_busy() || self.lender.is_busy() || self.agent.is_busy();
+        if is_busy {
+            self.last_busy = now;
+        } else if now > self.last_busy + spares::LIFE {
+            spares::free_all();
+        }
         if has_more || watch.has_events() {
             return watch.wait(Some(Duration::ZERO), true);
         }
-        let alarm = glance.map_or(beat, |glance| glance.min(beat));
+        let alarm = glance.into_iter().chain(answers_due).fold(beat, Nanos::min);
         let tidings = Tidings { watch: &self.watch, is_busy, alarm, has_waited: Cell::new(false) };
         self.seat.idle(Appetite::Own, &tidings, now);
         if !tidings.has_waited.get() {

@@ -127,8 +127,10 @@ fn berth(loan: &Loan, find: &dyn Fn(Id) -> Arc<Blob>) -> Result<Berth, String> {
         (mode, [(area, Source::Stock(id))]) if !mode.writes() && *area == loan.area => {
             Ok(Berth::Shared(find(*id)))
         }
-        (_, pieces) => {
-            let mut blob = Blob::zeroed(loan.area)?;
+        (mode, pieces) => {
+            let supplied = pieces.iter().fold(0, |sum, (area, _)| area.bytes().saturating_add(sum));
+            let is_covered = mode == Mode::Overwrite || supplied == loan.area.bytes();
+            let mut blob = if is_covered { Blob::unwritten } else { Blob::zeroed }(loan.area)?;
             pieces.iter().try_for_each(|(area, source)| match source {
                 Source::Bytes(bytes) => blob.unpack(*area, bytes),
                 Source::Stock(id) => blob.copy_from(&find(*id), *area),

@@ -21,8 +21,10 @@ use crate::runtime::{Seat, Ticket};
 
 /// How long units are idle before their machine says so. Most such waits are for data on its way.
 const FASTING: Nanos = 200_000;
-/// How often a busy machine looks at its units, and at what it could lend.
+/// How often a busy machine looks at its units, and at what it could lend. While no machine is
+/// hungry it looks less and less often, since each look interrupts a task.
 const GLANCE: Nanos = 500_000;
+const RAREST_GLANCE: Nanos = 8_000_000;
 /// What lending costs both machines, beside the way.
 const OVERHEAD: f32 = 50_000.0;
 /// Up to so many machines, each is every other's lifeline.
@@ -36,6 +38,8 @@ pub struct Lender {
     idle_since: Option<Nanos>,
     /// How many tasks had run here when it last looked, and since when.
     standstill: (u64, Nanos),
+    /// When a unit here or a lifeline was last seen to want work.
+    last_want: Nanos,
     lent: HashMap<Id, (Ticket, Arc<Link>)>,
 }
 
@@ -52,7 +56,8 @@ impl Lender {
         };
         let lifelines = (0..workers.len()).filter(|&other| is_lifeline(other));
         let lifelines = lifelines.map(|other| (workers[other], 0, 0)).collect();
-        Self { agent, lifelines, idle_since: None, standstill: (0, 0), lent: HashMap::default() }
+        let (idle_since, standstill, last_want, lent) = Default::default();
+        Self { agent, lifelines, idle_since, standstill, last_want, lent }
     }
 
     pub fn is_busy(&self) -> bool {
@@ -99,7 +104,11 @@ impl Lender {
                 self.lifelines[index].2 -= 1;
             }
         }
-        let glance = (running > 0).then_some(now + GLANCE);
+        if idle > 0 || self.lifelines.iter().any(|lifeline| lifeline.2 > 0) {
+            self.last_want = now;
+        }
+        let pause = (now.saturating_sub(self.last_want) / 2).clamp(GLANCE, RAREST_GLANCE);
+        let glance = (running > 0).then_some(now + pause);
         fast_end.filter(|&end| end > now).into_iter().chain(glance).min()
     }
 

@@ -18,6 +18,7 @@
 //! Calls on objects take lanes over the same links.
 
 mod agent;
+mod answers;
 mod atlas;
 #[allow(unsafe_code)]
 mod bytes;
@@ -37,6 +38,7 @@ mod parley;
 mod pulse;
 #[cfg(feature = "mpi")]
 mod ranks;
+mod spares;
 #[allow(unsafe_code)]
 mod spread;
 mod tally;

@@ -19,6 +19,8 @@ mod meter;
 mod paces;
 mod placer;
 mod plane;
+#[allow(unsafe_code)]
+mod promptness;
 mod proxy;
 mod replan;
 mod retry;
@@ -59,6 +61,7 @@ use paces::Paces;
 pub use paces::{FAST, SHORTEST};
 pub use placer::Pin;
 use plane::HostPlane;
+pub use promptness::be_prompt;
 pub use proxy::{Proxy, Status};
 pub use run::{Cancel, Run};
 pub use schedule::Schedule;

@@ -30,7 +30,7 @@ use crate::array::shelf::Shelf;
 use crate::array::{Blueprint, Exchange};
 use crate::clock::{self, Nanos};
 use crate::data::{Depot, Transfer};
-use crate::runtime::{Appetite, Bell, Events, Proxy, Runtime, Seat, Ticket, or_abort};
+use crate::runtime::{Appetite, Bell, Events, Proxy, Runtime, Seat, Ticket, be_prompt, or_abort};
 use crate::{Communication, Error};
 use loss::{Blame, Loss};
 use mail::Notes;
@@ -88,6 +88,7 @@ impl<'a> Service<'a> {
         exchange: &'a OnceLock<Exchange>,
         started: Sender<Result<Arc<Switchboard>, Error>>,
     ) {
+        be_prompt();
         or_abort(|| {
             let (units, is_proxied) =
                 (blueprint.layout.units, seat.runtime.communication == Some(Communication::Proxy));

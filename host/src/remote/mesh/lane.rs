@@ -11,7 +11,7 @@ use codelet_objects::Epoch;
 use codelet_objects::link::{Client, Lane, Reach, Slot, Small, client_on};
 use zerocopy::IntoBytes;
 
-use super::pipes::{Era, Key, Signal};
+use super::pipes::{BATCH, Era, Key, Signal};
 use super::{Haste, Link};
 
 const SLOT: usize = size_of::<Slot>();
@@ -130,7 +130,8 @@ impl Lane for NetLane {
     }
 
     fn send_run(&self, bytes: &[u8]) -> usize {
-        self.write(bytes, Haste::Soon)
+        // Each piece is then still in the cache when it is sealed. It fills one batch.
+        self.write(&bytes[..bytes.len().min(BATCH - SLOT)], Haste::Soon)
     }
 
     #[inline]

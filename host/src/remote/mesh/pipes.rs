@@ -52,11 +52,11 @@ const ERA: u32 = 1 << 30;
 /// The most that one pipe sends in its turn.
 const FRAME: usize = 16 << 10;
 /// The most that is handed to the wire at once.
-const BATCH: usize = 64 << 10;
+pub const BATCH: usize = 64 << 10;
 /// More lanes than a link between two of the largest machines has.
 const MOST_PIPES: usize = 1 << 18;
-/// An empty buffer that is larger is freed.
-const SPARE: usize = 2 * WINDOW;
+/// A buffer that is this full is given no more bytes to send.
+const CHUNK: usize = 2 * BATCH;
 
 /// What a lane can see without the link's lock.
 #[derive(Default)]
@@ -100,6 +100,8 @@ pub struct Pipes {
     indices: HashMap<Key, usize>,
     /// The pipes that have bytes to send.
     turns: VecDeque<usize>,
+    /// Emptied buffers, as many as one lane can fill.
+    spares: Vec<Vec<u8>>,
     /// Frames of credit and of eras, which go first.
     credits: Vec<u8>,
     /// Roughly how many bytes are to be sent.
@@ -142,9 +144,11 @@ impl Pipes {
     #[inline]
     pub fn write(&mut self, index: usize, bytes: &[u8]) {
         let pipe = &mut self.all[index];
-        match pipe.outbox.back_mut().filter(|last| last.len() < WINDOW / 4) {
+        match pipe.outbox.back_mut().filter(|last| last.len() < CHUNK) {
             Some(last) => last.extend_from_slice(bytes),
-            None => pipe.outbox.push_back(bytes.into()),
+            None => {
+                pipe.outbox.push_back_mut(self.spares.pop().unwrap_or_default()).extend(bytes);
+            }
         }
         pipe.unread += bytes.len();
         self.give_turn(index, bytes.len());
@@ -153,11 +157,14 @@ impl Pipes {
     pub fn post(&mut self, key: Key, letter: Vec<u8>) {
         let (index, size) = (self.index(key), letter.len());
         self.write(index, &(size as u64).to_le_bytes());
-        if size < FRAME {
-            return self.write(index, &letter);
+        match size {
+            0 => {}
+            1..FRAME => self.write(index, &letter),
+            _ => {
+                self.all[index].outbox.push_back(letter);
+                self.give_turn(index, size);
+            }
         }
-        self.all[index].outbox.push_back(letter);
-        self.give_turn(index, size);
     }
 
     #[inline]
@@ -195,15 +202,13 @@ impl Pipes {
             batch.extend([pipe.key, bytes.len() as u32].as_bytes());
             batch.extend_from_slice(bytes);
             (pipe.sent, self.backlog) = (pipe.sent + bytes.len(), self.backlog - bytes.len());
-            if pipe.sent == pipe.outbox[0].len() {
+            if let Some(mut spent) = pipe.outbox.pop_front_if(|first| pipe.sent == first.len()) {
                 pipe.sent = 0;
-                if pipe.outbox.len() == 1 && pipe.outbox[0].capacity() <= SPARE {
-                    pipe.outbox[0].clear();
-                } else {
-                    pipe.outbox.pop_front();
-                }
+                spent.clear();
+                let is_kept = spent.capacity() <= 4 * CHUNK && self.spares.len() < WINDOW / CHUNK;
+                self.spares.extend(is_kept.then_some(spent));
             }
-            pipe.is_in_turn = pipe.outbox.front().is_some_and(|first| !first.is_empty());
+            pipe.is_in_turn = !pipe.outbox.is_empty();
             self.turns.extend(pipe.is_in_turn.then_some(index));
         }
     }
