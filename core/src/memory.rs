@@ -12,7 +12,7 @@ pub const fn words_for(bytes: usize) -> usize {
 
 /// Shared words, addressed by index. An index past the end panics.
 ///
-/// A platform gives the first six methods. Protocols use the rest, which add the cache upkeep.
+/// A platform gives the first seven methods. Protocols use the rest, which add the cache upkeep.
 pub trait Memory {
     /// How many words there are.
     fn words(&self) -> usize;
@@ -31,6 +31,9 @@ pub trait Memory {
 
     /// Hints that a word's cache line will soon be written.
     fn prepare(&self, _at: usize) {}
+
+    /// Hints that a word's cache line will soon be read.
+    fn expect(&self, _at: usize) {}
 
     /// Stores a word. Whoever observes it also sees all that this side wrote before.
     #[inline]
@@ -122,6 +125,11 @@ impl Memory for [AtomicU32] {
     #[inline]
     fn prepare(&self, at: usize) {
         crate::prefetch::for_writing(&self[at]);
+    }
+
+    #[inline]
+    fn expect(&self, at: usize) {
+        crate::prefetch::for_use(self.as_ptr().wrapping_add(at).cast());
     }
 
     // These two check their bounds once.

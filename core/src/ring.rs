@@ -16,6 +16,9 @@ pub use sealed::{SHORT, Spoilt};
 
 use crate::memory::{LINE, Memory};
 
+/// How many slots ahead a streaming end asks for its cache lines.
+const AHEAD: u32 = 8;
+
 /// Where a ring of `N`-word messages lies in a [`Memory`]. One that is `SEALED` has a checksum in each
 /// slot's first word.
 #[derive(Clone, Copy, Debug)]
@@ -148,7 +151,6 @@ impl<const N: usize, const SEALED: bool> Sender<N, SEALED> {
     /// Hints that many more messages will be sent soon.
     #[inline(always)]
     pub fn prepare(&self, memory: &(impl Memory + ?Sized)) {
-        const AHEAD: u32 = 8;
         memory.prepare(self.ring.slot(self.sent.get().wrapping_add(AHEAD)));
     }
 
@@ -197,6 +199,12 @@ impl<const N: usize, const SEALED: bool> Receiver<N, SEALED> {
         let slot = self.ring.slot(number);
         // Pairs with "slot is full" above.
         (slot + 1, memory.observe(slot) ^ number)
+    }
+
+    /// Hints that many more messages have been sent.
+    #[inline(always)]
+    pub fn expect(&self, memory: &(impl Memory + ?Sized)) {
+        memory.expect(self.ring.slot(self.received.get().wrapping_add(AHEAD)));
     }
 
     /// Gives the sender the slot that has just been read.

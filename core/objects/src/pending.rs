@@ -228,7 +228,14 @@ impl<R> Future for Pending<R> {
     type Output = Result<R, CallError>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        self.get_mut().take(Some(context.waker())).map_or(Poll::Pending, Poll::Ready)
+        let this = self.get_mut();
+        #[cfg(not(any(target_os = "none", loom)))]
+        this.with(|either| {
+            if let Either::Claim(claim) = either {
+                claim.spin_if_promising();
+            }
+        });
+        this.take(Some(context.waker())).map_or(Poll::Pending, Poll::Ready)
     }
 }
 

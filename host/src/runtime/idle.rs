@@ -57,7 +57,8 @@ impl Seat {
         }
         let mut now = start;
         while now - start < PATIENCE {
-            if self.has_own_work() || events.has_event() {
+            // The clock takes longer to read than a release does to come.
+            if (0..8).any(|_| self.has_own_work() || events.has_event()) {
                 return now;
             }
             now = clock::now();

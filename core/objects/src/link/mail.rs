@@ -21,6 +21,7 @@ use codelet_core::ring::{Receiver, Sender, Spoilt};
 
 use super::{Channel, Charter, Lane, Reach, Slot, Small};
 use crate::Epoch;
+use crate::message::Head;
 use crate::owner::Client;
 use crate::sys::{
     self,
@@ -315,7 +316,11 @@ where
 
     #[inline(always)]
     fn fetch(&self, small: &mut Small) -> bool {
-        self.receive(&mut small.slot)
+        let has_come = self.receive(&mut small.slot);
+        if has_come && small.head().has(Head::STREAMING) {
+            self.inbox.expect(self.memory());
+        }
+        has_come
     }
 
     fn has_room(&self) -> bool {

@@ -33,6 +33,15 @@ impl Small {
         Head { container, code, object: Address { index, generation } }
     }
 
+    /// The same, when it has only just been stored. A CPU that reads two words back as one first
+    /// waits for all its earlier stores.
+    #[inline(always)]
+    pub fn fresh_head(&self) -> Head {
+        let Head { container, code, object: Address { index, generation } } = self.head();
+        let generation = core::hint::black_box(generation);
+        Head { container, code, object: Address { index, generation } }
+    }
+
     #[inline(always)]
     pub(super) fn set_head(&mut self, Head { container, code, object }: Head) {
         [self.slot[0], self.slot[1], self.slot[2], self.slot[3]] =

@@ -83,7 +83,7 @@ impl<L: Lane> Client for ClientOn<L> {
         for served in 0..BATCH {
             let head = match self.stream.receive_into(&mut small) {
                 Received::Plain => {
-                    let call = (small.head(), small.bytes(), None);
+                    let call = (small.fresh_head(), small.bytes(), None);
                     self.answer((objects, plane, site), call, &mut reply);
                     small.head()
                 }

@@ -102,16 +102,40 @@ impl<R> Claim<R> {
     /// enough for a short call not to see the clock.
     #[inline(always)]
     pub fn spin(&self) {
-        for _ in 0..if cfg!(loom) { 1 } else { 200 } {
-            let is_due = |state: &mut State| {
+        let mut looks: usize = if cfg!(loom) { 1 } else { 200 };
+        while looks > 0 {
+            let unanswered = |state: &mut State| {
                 state.pump();
-                state.containers.get(self.index).is_locked()
+                state.containers.get(self.index).is_locked().then(|| state.unanswered())
             };
-            if !self.cell.briefly(is_due) {
-                break;
+            let Some(unanswered) = self.cell.briefly(unanswered) else { break };
+            // Each look right behind a streaming owner would stall that for a few cache misses.
+            match unanswered {
+                ..16 => core::hint::spin_loop(),
+                _ => sys::let_calls_gather(unanswered.min(256) as u32 / 4),
             }
-            core::hint::spin_loop();
+            looks = looks.saturating_sub(1 + unanswered / 16);
         }
+    }
+
+    /// Spins for a lone call's result, before a future leaves its waker. Being woken takes a hundred
+    /// times as long as a short call. The more often that fails, the less often it is tried.
+    #[cfg(not(any(target_os = "none", loom)))]
+    pub fn spin_if_promising(&self) {
+        std::thread_local! {
+            /// How many chances to pass by now, and after the next failure.
+            static SHYNESS: core::cell::Cell<(u8, u8)> = const { core::cell::Cell::new((0, 0)) };
+        }
+        let is_awaited = |state: &mut State| state.containers.get(self.index).is_locked();
+        if !self.cell.briefly(|state| is_awaited(state) && state.unanswered() == 1) {
+            return;
+        }
+        let (passes, next) = SHYNESS.get();
+        SHYNESS.set(match passes {
+            1.. => (passes - 1, next),
+            0 if (self.spin(), self.cell.briefly(is_awaited)).1 => (next, next << 1 | 1),
+            0 => (0, 0),
+        });
     }
 
     /// Takes the result if it has come. Otherwise `waker` hears when it does. If there is no room
