@@ -12,6 +12,7 @@ mod sampling;
 mod shape;
 mod simulation;
 mod trial;
+mod wide;
 mod workload;
 
 use std::num::NonZeroUsize;
@@ -51,6 +52,11 @@ struct Options {
     /// Count the managers' operations on simulated machines, instead of running cases
     #[arg(long, exclusive = true)]
     simulate: bool,
+    /// Time each way of using codelet at two sizes, with no peers. The prefixes choose among those
+    #[arg(long)]
+    wide: bool,
+    #[arg(long, hide = true)]
+    wide_trial: Option<String>,
     /// Take one sample in this process: how the driver starts itself
     #[arg(long, hide = true)]
     trial: Option<String>,
@@ -65,10 +71,12 @@ impl Options {
 
 fn main() -> ExitCode {
     let options = Options::parse();
-    let outcome = match &options.trial {
-        Some(request) => trial::serve(request),
-        None if options.simulate => simulation::report(),
-        None => run_cases(&options),
+    let outcome = match (&options.trial, &options.wide_trial) {
+        (Some(request), _) => trial::serve(request),
+        (_, Some(request)) => wide::serve(request),
+        _ if options.simulate => simulation::report(),
+        _ if options.wide => wide::report(&options.prefixes),
+        _ => run_cases(&options),
     };
     if let Err(error) = outcome {
         eprintln!("error: {error}");

@@ -220,7 +220,7 @@ fn keep_to_two_cpus() -> Result<()> {
     Ok(sched_setaffinity(None, &cpus)?)
 }
 
-fn status_bytes(field: &str) -> Result<f64> {
+pub fn status_bytes(field: &str) -> Result<f64> {
     let status = fs::read_to_string("/proc/self/status")?;
     let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
     Ok(value.ok_or_else(|| format!("no {field} in /proc/self/status"))?.trim().parse::<f64>()?
