@@ -47,14 +47,14 @@ pub use codelet_core::local::{CpuCopy, Dma};
 pub use codelet_core::procedure::Frame;
 pub use codelet_core::tile::{Tile, TileMut};
 pub use codelet_core::view::{Out, Scratch, Sum, TileOut};
-#[cfg(all(target_os = "none", target_arch = "arm"))]
-pub use codelet_firmware::enable_interrupt;
 #[cfg(target_os = "none")]
 pub use codelet_firmware::{
     Feed,
     standalone::{Graph, GraphError, Standalone},
     test::Core,
 };
+#[cfg(all(target_os = "none", target_arch = "arm"))]
+pub use codelet_firmware::{embedded::Embedded, enable_interrupt};
 #[cfg(all(feature = "mpi", not(target_os = "none")))]
 pub use codelet_host::mpi;
 #[cfg(not(target_os = "none"))]
@@ -65,8 +65,8 @@ pub use codelet_host::{
 };
 pub use codelet_macros::{kernel, object, value};
 pub use codelet_objects::{
-    CallError, Directory, Lend, Object, Pending, Plane, PlaneStatus, Pointer, Region, Shared,
-    Space, System, Value,
+    CallError, Directory, Lend, Object, Pending, Plane, PlaneStatus, Pointer, Published, Region,
+    Shared, Space, System, Value, serial::LinkLoss,
 };
 #[cfg(not(target_os = "none"))]
 pub use outlet::{Block, Blocks};
@@ -112,6 +112,8 @@ mod manual {
     mod objects {}
     #[doc = include_str!("../../docs/boards.md")]
     mod boards {}
+    #[doc = include_str!("../../docs/embedding.md")]
+    mod embedding {}
     #[doc = include_str!("../../docs/clusters.md")]
     mod clusters {}
     #[doc = include_str!("../../docs/coming-from.md")]

@@ -22,6 +22,7 @@ mod remote;
 mod report;
 mod runtime;
 mod sentry;
+mod serial;
 mod snapshot;
 mod topology;
 mod trace;

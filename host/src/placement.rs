@@ -7,6 +7,7 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use codelet_core::window::MAX_UNITS;
 use embedded_hal::digital::OutputPin;
@@ -15,6 +16,7 @@ pub use machines::{Others, Settings};
 
 use crate::Error;
 use crate::array::{Array, Kind, Pin};
+use crate::serial::Serials;
 
 const MAX_THREADS: usize = 256;
 const MAX_ARRAYS: usize = 16;
@@ -22,11 +24,12 @@ const QUEUE: u32 = 256;
 
 /// Where a universe's units are: a comma-separated list of `KIND:COUNT[=IMAGE]`, such as
 /// `threads:2,process:2,qemu-riscv64:4`, or a machine file. With `mpi` in the list, the rest is each
-/// rank's. The default is one thread for each usable core.
+/// rank's. `serial:PORT` attaches to firmware that is running. The default is one thread for each usable core.
 #[derive(Clone, Debug)]
 pub struct Placement {
     pub(crate) threads: usize,
     pub(crate) arrays: Vec<Array>,
+    pub(crate) serials: Serials,
     pub(crate) queue: u32,
     pub(crate) steal_threshold: usize,
     pub(crate) communication: Option<Communication>,
@@ -95,11 +98,18 @@ impl Placement {
         Ok(self)
     }
 
+    /// Sets how long a serial line may be silent before both ends give the link up. It is 5 s by default.
+    #[must_use]
+    pub fn with_serial_patience(mut self, patience: Duration) -> Self {
+        self.serials.patience = patience;
+        self
+    }
+
     /// For the tool: has processes run another program. Threads cannot, so they become processes.
     #[doc(hidden)]
     pub fn for_program(mut self, program: &Path) -> Result<Self, Error> {
         // A rank with no units would take threads.
-        let least = usize::from(self.arrays.is_empty() && !self.has_nodes());
+        let least = usize::from(self.entries() == 0 && !self.has_nodes());
         if let threads @ 1.. = std::mem::take(&mut self.threads).max(least) {
             self.add(&format!("process:{}", threads.min(MAX_UNITS))).map_err(Error::Placement)?;
         }
@@ -119,7 +129,7 @@ impl Placement {
                  that an `image` in the machine file"
             )));
         }
-        if self.arrays.is_empty() && (self.threads > 0 || !self.has_nodes()) {
+        if self.entries() == 0 && (self.threads > 0 || !self.has_nodes()) {
             self.threads = 0;
             self.add(&format!("{board}:1")).map_err(Error::Placement)?;
         }
@@ -145,6 +155,7 @@ impl Placement {
         Self {
             threads,
             arrays: Vec::new(),
+            serials: Serials::default(),
             queue: QUEUE,
             steal_threshold: 1,
             communication: None,
@@ -161,7 +172,25 @@ impl Placement {
         (0..self.threads.max(1)).map(move |thread| format!("{kind}/{thread}"))
     }
 
+    /// How many it has other than threads.
+    fn entries(&self) -> usize {
+        self.arrays.len() + self.serials.devices.len()
+    }
+
     fn add(&mut self, entry: &str) -> Result<(), String> {
+        match entry.split_once(':').unwrap_or((entry, "")) {
+            (kind, port) if kind.trim() == "serial" => self.serials.devices.push(port.parse()?),
+            _ => self.add_units(entry)?,
+        }
+        if self.threads > MAX_THREADS || self.entries() > MAX_ARRAYS {
+            return Err(format!(
+                "the most is {MAX_THREADS} threads and {MAX_ARRAYS} other entries"
+            ));
+        }
+        if matches!(self.others, Others::None) { Ok(()) } else { self.serials.refuse_abroad() }
+    }
+
+    fn add_units(&mut self, entry: &str) -> Result<(), String> {
         let (units, image) = match entry.split_once('=') {
             Some((units, image)) => (units, Some(PathBuf::from(image.trim()))),
             None => (entry, None),
@@ -198,11 +227,6 @@ impl Placement {
                 machine: String::new(),
             });
         }
-        if self.threads > MAX_THREADS || self.arrays.len() > MAX_ARRAYS {
-            return Err(format!(
-                "the most is {MAX_THREADS} threads and {MAX_ARRAYS} other entries"
-            ));
-        }
         Ok(())
     }
 
@@ -222,7 +246,8 @@ impl Placement {
             Some(image) => format!("{}:{units}={}", kind.written, image.display()),
             None => format!("{}:{units}", kind.written),
         });
-        threads.into_iter().chain(arrays).collect::<Vec<_>>().join(",")
+        let serials = self.serials.devices.iter().map(|device| format!("serial:{device}"));
+        threads.into_iter().chain(arrays).chain(serials).collect::<Vec<_>>().join(",")
     }
 }
 
@@ -262,6 +287,16 @@ mod tests {
             parse("qemu-riscv64:16=a:b.elf, threads:1 ,threads:2").unwrap(),
             "threads:3,qemu-riscv64:16=a:b.elf"
         );
+    }
+
+    #[test]
+    fn reads_serial_ports_but_not_for_other_machines() {
+        assert_eq!(
+            parse("serial:/dev/by-path/0:1.0, threads:1, serial:a@b @9600").unwrap(),
+            "threads:1,serial:/dev/by-path/0:1.0@115200,serial:a@b@9600"
+        );
+        let error = Placement::of_units("serial:/dev/ttyS0").unwrap_err().to_string();
+        assert!(error.contains("cannot join a universe of several machines"), "{error}");
     }
 
     #[test]

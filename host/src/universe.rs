@@ -9,7 +9,7 @@ use std::thread::{self, JoinHandle};
 
 use codelet_core::kernel::Image;
 use codelet_objects::link::Charter;
-use codelet_objects::{Directory, sys};
+use codelet_objects::{CallError, Directory, Object, sys};
 
 use crate::array::{self, Blueprint, Exchange, Service};
 use crate::graph::{Spare, Tasks};
@@ -17,6 +17,7 @@ use crate::placement::Others;
 use crate::remote::{self, Abroad, Envoy};
 use crate::runtime::{Callers, RunOptions, Runtime, Schedule, Seats, lock};
 use crate::sentry::Sentry;
+use crate::serial::Tethers;
 use crate::{Error, Graph, Placement, Report, Snapshot, log};
 
 pub use parts::Parts;
@@ -26,7 +27,8 @@ pub use parts::Parts;
 /// The thread that calls [`Graph::run`] computes as `threads/0`. That plane's objects have a thread
 /// of their own, which sleeps unless they are called.
 ///
-/// Dropping it lets the calls that have been made run, drops every object, and stops the units.
+/// Dropping it lets the calls that have been made run, drops every object, and stops the units. A board on
+/// a serial line runs on, with the objects that it has published.
 pub struct Universe {
     directory: Directory,
     pub(crate) runtime: Arc<Runtime>,
@@ -34,6 +36,7 @@ pub struct Universe {
     spare: Mutex<Spare>,
     _sentry: Option<Sentry>,
     status: Option<status::Listener>,
+    tethers: Tethers,
     threads: Threads,
     /// Whether the program is here, rather than on another machine.
     is_host: bool,
@@ -102,11 +105,14 @@ impl Universe {
             starts.iter().map(|start| start.recv().expect("a service says how it started"));
         let boards = boards.collect::<Result<_, _>>()?;
 
+        let (attached, serials) = placement.serials.attach(&roster, image)?;
+
         let bells = planes.iter().map(|plane| plane.bell()).collect();
         let own = usize::from(roster.planes_of(system).start);
         let (opened, inboxes) =
-            Exchange::new((roster, system), image, bells, (boards, &buffer_bytes), abroad);
+            Exchange::new((roster, system), image, bells, (boards, &buffer_bytes), abroad, serials);
         let directory = exchange.get_or_init(|| opened).directory.clone();
+        let tethers = Tethers::serve(attached, &exchange)?;
         let (starting, started) = mpsc::channel::<()>();
         for ((plane, inboxes), name) in
             planes.into_iter().zip(inboxes).zip(directory.planes().skip(own))
@@ -136,6 +142,7 @@ impl Universe {
             runtime,
             callers: Callers::new(caller),
             spare: Mutex::default(),
+            tethers,
             threads,
             #[cfg(feature = "mpi")]
             engagement: None,
@@ -151,6 +158,12 @@ impl Universe {
     /// How many machines have units. [`Graph::distribute_with`] numbers them from 0.
     pub fn machines(&self) -> usize {
         if self.runtime.has_machines() { self.runtime.abroad().atlas.workers().count() } else { 1 }
+    }
+
+    /// The object that a board on a serial line has published under `name`. It waits for each such
+    /// board to answer, and fails unless just one has the name, for a `T`.
+    pub fn find<T: Object>(&self, name: &str) -> Result<T::Handle, CallError> {
+        self.tethers.find::<T>(&self.directory, name)
     }
 
     /// A new, empty graph.
@@ -233,7 +246,10 @@ impl Drop for Threads {
     }
 }
 
-fn spawn(name: String, body: impl FnOnce() + Send + 'static) -> Result<JoinHandle<()>, Error> {
+pub(crate) fn spawn(
+    name: String,
+    body: impl FnOnce() + Send + 'static,
+) -> Result<JoinHandle<()>, Error> {
     // As much as the main thread has, so that a task does not overflow only when it is stolen.
     const STACK: usize = 8 << 20;
     let thread = thread::Builder::new().name(name.clone()).stack_size(STACK).spawn(body);

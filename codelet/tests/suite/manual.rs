@@ -14,7 +14,8 @@ fn unindented(text: &str) -> String {
 
 #[test]
 fn each_block_is_a_doctest_or_part_of_a_samples_firmware() {
-    let samples = Vec::from_iter(files("tests/samples").map(|(_, text)| unindented(&text)));
+    let samples = ["tests/samples", "../examples/motor/src", "../examples/motor/src/bin"];
+    let samples = Vec::from_iter(samples.into_iter().flat_map(files).map(|it| unindented(&it.1)));
     let library = fs::read_to_string("src/lib.rs").unwrap();
     for (page, text) in files("../docs") {
         for block in text.split("\n```rust").skip(1) {

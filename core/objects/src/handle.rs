@@ -128,6 +128,8 @@ impl RawHandle {
 
     /// Ends after the constructor and the calls so far, with an error if the object is not there.
     pub fn ready(&self) -> Pending<()> {
+        // If the constructor has failed, so does this.
+        self.proxy.is_heard.store(true, Relaxed);
         self.proxy.route.call_on::<Ready>((&self.proxy, true), (), &[])
     }
 

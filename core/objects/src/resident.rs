@@ -21,7 +21,9 @@ const QUEUE: u32 = 16;
 /// The most planes that a pointer can name.
 const MOST_PLANES: usize = 1 << 10;
 /// More than the heap that a visit takes for itself, for each plane, and for each function.
-const COSTS: [usize; 3] = [4 << 10, 640, 80];
+const COSTS: [usize; 3] = [4 << 10, 256, 80];
+/// The same for a route's cell, which is never freed, and which a later visit uses again.
+const CELL: usize = 576;
 
 /// A plane with objects of its own, and the board's end of a line to whichever host comes.
 pub struct Resident {
@@ -33,6 +35,8 @@ pub struct Resident {
     past: Vec<Owner>,
     /// The last region that this host has been told of.
     told_region: u32,
+    /// The most routes that its visits have had at once.
+    most_routes: usize,
     site: Site,
     bell: fn(),
 }
@@ -56,7 +60,16 @@ impl Resident {
         let mut home = Owner::new(only_plane(setup, &|_| Epoch::after(1)), site);
         home.outlive_universes();
         let line = Line::of_board(Box::new(bell));
-        Self { line, home, present: None, past: Vec::new(), told_region: 0, site, bell }
+        Self {
+            line,
+            home,
+            present: None,
+            past: Vec::new(),
+            told_region: 0,
+            most_routes: 0,
+            site,
+            bell,
+        }
     }
 
     /// The plane, as the firmware's own calls reach it. The caller of `serve` must have entered it.
@@ -109,7 +122,11 @@ impl Resident {
         let Some(terms) = session.take_letter::<Terms>() else { return };
         let visit = terms.and_then(|terms| {
             self.told_region = terms.last_region;
-            let inboxes = join(session, terms, self.site, self.bell)?;
+            let kept: usize =
+                self.past.iter().map(|it| it.plane().directory().routes().len()).sum();
+            let spare_cells = self.most_routes.saturating_sub(kept);
+            let inboxes = join(session, terms, spare_cells, (self.site, self.bell))?;
+            self.most_routes = self.most_routes.max(kept + inboxes.plane.directory.routes().len());
             session.send_letter(&Answer::Welcome(self.site.image.hashes().collect()))?;
             Ok(self.home.for_visit(inboxes))
         });
@@ -147,9 +164,14 @@ fn only_plane(setup: Setup<'_>, epoch_of: &dyn Fn(u16) -> Epoch) -> Inboxes {
 }
 
 /// Joins a host's universe. Its terms are input.
-fn join(session: &mut Session, terms: Terms, site: Site, bell: fn()) -> Result<Inboxes, CallError> {
+fn join(
+    session: &mut Session,
+    terms: Terms,
+    spare_cells: usize,
+    (site, bell): (Site, fn()),
+) -> Result<Inboxes, CallError> {
     let Terms { roster, system, epoch, .. } = terms;
-    let planes = roster.systems.iter().map(|it| it.planes.len()).sum();
+    let planes: usize = roster.systems.iter().map(|it| it.planes.len()).sum();
     let is_sound = system != 0
         && roster.systems.get(usize::from(system)).is_some_and(|it| it.planes.len() == 1)
         && roster.systems.iter().all(|it| !it.planes.is_empty())
@@ -158,7 +180,8 @@ fn join(session: &mut Session, terms: Terms, site: Site, bell: fn()) -> Result<I
         return Err(CallError::malformed());
     }
     let [own, plane, function] = COSTS;
-    sys::admit(own + plane * planes + function * roster.functions.len())?;
+    let cells = planes.saturating_sub(spare_cells);
+    sys::admit(own + plane * planes + CELL * cells + function * roster.functions.len())?;
     let lanes = session.open_lanes(planes);
     let setup = Setup {
         // A pipe has credit of its own, so this need not be the host's number.

@@ -8,6 +8,7 @@ use codelet_core::kernel::Image;
 use codelet_core::memory::LINE;
 use codelet_core::window::Layout;
 use codelet_objects::link::{Bridge, Channel, Charter, Lane};
+use codelet_objects::serial::Lanes;
 use codelet_objects::{Block, CallError, Directory, Epoch, Inboxes, Roster, Setup};
 use crossbeam_utils::sync::Unparker;
 
@@ -37,6 +38,8 @@ struct Ways {
     boards: Vec<Arc<Switchboard>>,
     /// To each machine, if there are several.
     links: Vec<Arc<Link>>,
+    /// To each system on a serial line. Only this one reaches those, so to all others they have ended.
+    serials: HashMap<u16, Lanes>,
     /// Each plane's system, and each system's machine if there are several.
     homes: Vec<u16>,
     machines: Vec<u16>,
@@ -59,6 +62,9 @@ impl Ways {
 
     /// The end of a channel that faces one of its two systems, which is not this one.
     fn facing(&self, far: u16, caller: u16, owner: u16) -> Box<dyn Lane> {
+        if let Some(lanes) = self.serials.get(&far) {
+            return lanes.to(owner);
+        }
         let [one, other] = self.ends(caller, owner).map(|system| self.epoch(system));
         match self.window_of(far) {
             Some(window) => {
@@ -89,6 +95,7 @@ impl Ways {
     }
 
     fn announce(&mut self, system: u16, epoch: Epoch, has_ended: bool) {
+        let has_ended = has_ended || self.serials.contains_key(&system);
         self.standings[usize::from(system)] = (epoch, has_ended);
         self.boards.iter().for_each(|board| board.announce(system, epoch, has_ended));
     }
@@ -102,6 +109,7 @@ impl Exchange {
         planes: Vec<Unparker>,
         (boards, buffer_bytes): (Vec<Arc<Switchboard>>, &[usize]),
         abroad: Option<Arc<Abroad>>,
+        serials: HashMap<u16, Lanes>,
     ) -> (Self, Vec<Inboxes>) {
         let (homes, first_plane) = (Vec::from_iter(roster.homes()), roster.planes_of(system).start);
         let machines = Vec::from_iter(abroad.iter().flat_map(|abroad| abroad.atlas.homes()));
@@ -109,12 +117,15 @@ impl Exchange {
         let standings =
             (0..roster.systems.len()).map(|it| (birth(it).unwrap_or_default(), false)).collect();
         let links = Vec::from_iter(abroad.iter().flat_map(|abroad| abroad.mesh.links()));
-        let ways = Ways { system, boards, links, homes, machines, standings };
+        let unreached = Vec::from_iter(serials.keys().copied());
+        let mut ways = Ways { system, boards, links, serials, homes, machines, standings };
+        unreached.iter().for_each(|&serial| ways.announce(serial, Epoch::default(), true));
         let mut bridges = HashMap::new();
         for Channel { caller, owner, .. } in
             ways.boards.iter().flat_map(|board| board.outward_channels())
         {
-            if !ways.ends(caller, owner).contains(&system) {
+            if ways.ends(caller, owner).iter().all(|end| *end != system && !unreached.contains(end))
+            {
                 bridges
                     .entry((caller, owner))
                     .or_insert_with(|| Mutex::new(ways.bridge(caller, owner)));
@@ -228,6 +239,13 @@ impl Exchange {
             Vec::from_iter(systems.clone().map(|system| (system, ways.epoch(system).next())));
         self.admit(ways, &epochs, cause);
         ways.proclaim(&ways.links, cause);
+    }
+
+    /// Has the host's calls go to the next life of a board on a serial line.
+    pub fn reattach(&self, system: u16, epoch: Epoch, lanes: Lanes, cause: &str) {
+        let ways = &mut *lock(&self.ways);
+        ways.serials.insert(system, lanes);
+        self.admit(ways, &[(system, epoch)], cause);
     }
 
     /// Opens fresh lanes to and from systems that are back, each in a later epoch.

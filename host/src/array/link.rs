@@ -85,6 +85,39 @@ impl Blueprint {
     }
 }
 
+/// Finds each of the host's functions among an image's hashes. `describe` gives a signature of that
+/// image's, if it can.
+pub fn match_functions(
+    image: &Image,
+    theirs: &[[u64; 2]],
+    describe: impl Fn(u64) -> Option<String>,
+) -> Result<Vec<Option<u32>>, String> {
+    let find = |function: &Function| {
+        let index = theirs.iter().position(|&[fingerprint, _]| fingerprint == function.fingerprint);
+        let is_namesake = |&[fingerprint, name]: &[u64; 2]| {
+            name == Fingerprint::of(function.name).0 && image.index_of(fingerprint).is_none()
+        };
+        // An image may leave kernels out, and its units are then not given those.
+        let is_left_out =
+            matches!(function.service, Service::Kernel(_)) && !theirs.iter().any(is_namesake);
+        match index {
+            None if !is_left_out => {
+                let namesake = theirs.iter().find(|&function| is_namesake(function));
+                let theirs = namesake.and_then(|&[fingerprint, _]| describe(fingerprint));
+                Err(mismatch(function.name, function.fingerprint, theirs))
+            }
+            _ => Ok(index.map(|index| index as u32)),
+        }
+    };
+    let functions = image.functions.iter().map(find).collect::<Result<Vec<_>, _>>()?;
+    match image.functions.first().filter(|_| functions.iter().all(Option::is_none)) {
+        Some(first) => {
+            Err(format!("the image has no `{}`, nor anything else of the host's", first.name))
+        }
+        None => Ok(functions),
+    }
+}
+
 /// Says that an image lacks a function of this program's, and has `theirs` in its place.
 pub fn mismatch(name: &str, fingerprint: u64, theirs: Option<String>) -> String {
     let sides = [("host", signature(fingerprint, &[], None)), ("image", theirs)].into_iter();
@@ -142,7 +175,7 @@ impl<'a> Link<'a> {
     /// Waits until the image has said what it has, and checks that.
     pub fn greet(&mut self, blueprint: &Blueprint) -> Result<(), Error> {
         let identity = self.await_boot(|link| Ok(Identity::read(&*link.port.memory)));
-        let functions = identity.and_then(|identity| self.match_functions(identity, blueprint));
+        let functions = identity.and_then(|identity| self.check_image(identity, blueprint));
         self.functions = functions.map_err(|cause| blueprint.array.kind.error(cause))?;
         Ok(())
     }
@@ -213,7 +246,7 @@ impl<'a> Link<'a> {
         Ok(())
     }
 
-    fn match_functions(
+    fn check_image(
         &mut self,
         identity: Identity,
         Blueprint { array, program, image, .. }: &Blueprint,
@@ -224,33 +257,8 @@ impl<'a> Link<'a> {
         }
         let theirs: Vec<_> = identity.fingerprints(&*self.port.memory, self.port.layout).collect();
         self.digest = process::digest(theirs.iter().map(|&[fingerprint, _]| fingerprint));
-        let find = |function: &Function| {
-            let index =
-                theirs.iter().position(|&[fingerprint, _]| fingerprint == function.fingerprint);
-            let is_namesake = |&[fingerprint, name]: &[u64; 2]| {
-                name == Fingerprint::of(function.name).0 && image.index_of(fingerprint).is_none()
-            };
-            // An image may leave kernels out, and its units are then not given those.
-            let is_left_out =
-                matches!(function.service, Service::Kernel(_)) && !theirs.iter().any(is_namesake);
-            match index {
-                None if !is_left_out => {
-                    let namesake = theirs.iter().find(|&function| is_namesake(function));
-                    let theirs = namesake.and_then(|&[fingerprint, _]| {
-                        signature(fingerprint, &program.elf, array.image.as_deref())
-                    });
-                    Err(mismatch(function.name, function.fingerprint, theirs))
-                }
-                _ => Ok(index.map(|index| index as u32)),
-            }
-        };
-        let functions = image.functions.iter().map(find).collect::<Result<Vec<_>, _>>()?;
-        match image.functions.first().filter(|_| functions.iter().all(Option::is_none)) {
-            Some(first) => {
-                Err(format!("the image has no `{}`, nor anything else of the host's", first.name))
-            }
-            None => Ok(functions),
-        }
+        let describe = |fingerprint| signature(fingerprint, &program.elf, array.image.as_deref());
+        match_functions(image, &theirs, describe)
     }
 
     /// Whether a wait has found that one of its processes is gone.

@@ -24,7 +24,7 @@ pub use exchange::Exchange;
 pub use firmware::{Build, Harness, Program, Sizes, Source, Test, Usage};
 use kind::Board;
 pub use kind::Kind;
-pub use link::{Blueprint, has_heartbeats, mismatch};
+pub use link::{BOOT_TIME, Blueprint, has_heartbeats, match_functions, mismatch};
 pub use machine::Machine;
 pub use process::{identify, is_unserved_plane, serve_if_plane};
 pub use remoteproc::Pin;

@@ -56,6 +56,7 @@ impl Placement {
     /// Reads a list of one machine's units, which may be empty.
     pub(crate) fn of_units(text: &str) -> Result<Self, Error> {
         let placement = if text.is_empty() { Self::of_threads(0) } else { Self::of_list(text)? };
+        placement.serials.refuse_abroad().map_err(Error::Placement)?;
         match placement.others {
             Others::None => Ok(placement),
             _ => Err(Error::Placement("one machine's units cannot be `mpi`".into())),

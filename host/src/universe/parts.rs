@@ -40,6 +40,7 @@ impl Parts {
                 }));
             }
         }
+        systems.extend(placement.serials.systems());
         systems
     }
 

@@ -68,7 +68,7 @@ pub fn try_start(image: &'static Image, placement: &str) -> Result<Watched, Erro
     watch(image, placement.parse()?)
 }
 
-fn watch(image: &'static Image, placement: Placement) -> Result<Watched, Error> {
+pub fn watch(image: &'static Image, placement: Placement) -> Result<Watched, Error> {
     let starting = Watchdog::new(waiting::BUILD_TIME);
     let universe = Universe::start(image, placement)?;
     drop(starting);

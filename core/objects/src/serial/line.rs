@@ -3,7 +3,6 @@
 //! The host greets until it is answered, and only then sends segments. So no greeting follows a
 //! call of its session, and a board that has been reset cannot be drawn back into an old one.
 
-use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::time::Duration;
 
@@ -51,7 +50,8 @@ pub struct Line {
 struct End {
     side: Side,
     bell: Arc<Bell>,
-    session: Option<Box<Session>>,
+    /// In place, so that a board whose heap is full can still say so.
+    session: Option<Session>,
     /// A session that the host is to be told is unknown.
     stranger: Option<SessionId>,
     /// Why the last session ended. No other begins until this has been taken.
@@ -85,7 +85,7 @@ impl Line {
 
     /// The session that is under way.
     pub fn session(&mut self) -> Option<&mut Session> {
-        self.end.session.as_deref_mut()
+        self.end.session.as_mut()
     }
 
     /// Why the last session has ended, once.

@@ -59,9 +59,9 @@ impl Session {
         patience: u32,
         bell: Arc<Bell>,
         now: Duration,
-    ) -> Box<Self> {
+    ) -> Self {
         let pipe = Pipe::new(bell.clone());
-        Box::new(Self {
+        Self {
             id,
             phase,
             delivery: Delivery::default(),
@@ -76,7 +76,7 @@ impl Session {
             last_look: now,
             pause: FIRST_PAUSE,
             ask_at: now,
-        })
+        }
     }
 
     /// Makes a pipe for each plane, once.
