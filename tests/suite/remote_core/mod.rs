@@ -18,7 +18,7 @@ use codelet_tests::faults::trap;
 use codelet_tests::objects::{Counter, Probe, digest};
 use rustix::io::Errno;
 
-use crate::support::{PATIENCE, assert_usable, failure, prebuilt, start, try_start, wait_until};
+use crate::support::{Barrier, PATIENCE, assert_usable, failure, prebuilt, start, try_start, wait_until};
 use linux::{Linux, check_loadable};
 
 const ROOT: &str = "STAND_IN";
@@ -75,7 +75,9 @@ fn assert_as_found(linux: &Linux) {
 #[test]
 #[ignore = "`ci/soak` runs it"]
 fn the_conformance_suite_passes() {
-    let text = preloaded(&["::remote_core", "--skip=suite_passes", "--ignored"], Linux::boot);
+    // Device memory cannot be lent.
+    let skip = "--skip=a_shared_buffer_is_lent_where_it_lies";
+    let text = preloaded(&["::remote_core", skip, "--ignored"], Linux::boot);
     assert!(text.matches("::remote_core ...").count() >= 40, "{text}");
 }
 
@@ -160,6 +162,8 @@ fn a_core_that_is_lost_in_any_way_is_started_again_and_its_results_are_kept() {
 
             let boots = linux.kernel().boots.len();
             linux.kernel().stops_crashed_cores = !way.contains("older");
+            // A call that is under way hears the cause.
+            let unanswered = (way != "trap").then(|| (Barrier::stop(&plane), counter.add(1)));
             match way {
                 "trap" => {
                     let mut graph = universe.graph();
@@ -170,10 +174,11 @@ fn a_core_that_is_lost_in_any_way_is_started_again_and_its_results_are_kept() {
                 "offline" => linux.kernel().write("state", "stop").unwrap(),
                 _ => linux.kernel().crash(),
             }
-            let error = counter.add(1).wait().unwrap_err();
-            let cause = format!("remoteproc1 is {}", &way[..way.len().min(7)]);
-            assert!(way == "trap" || error.to_string().contains(&cause), "{way}: {error}");
-            assert!(matches!(error, CallError::Lost { .. }), "{error:?}");
+            if let Some((_barrier, call)) = unanswered {
+                let error = call.wait().unwrap_err().to_string();
+                assert!(error.contains(&format!("remoteproc1 is {}", &way[..7])), "{error}");
+            }
+            assert!(matches!(counter.add(1).wait(), Err(CallError::Lost { .. })));
             assert_usable(&universe);
             absorb(5, [], &mut expected);
             assert_eq!(graph.get(bytes), expected, "{way}");
