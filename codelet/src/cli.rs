@@ -15,7 +15,7 @@ use std::{env, thread};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use crate::{CallError, Error, Graph, Placement, Progress, Report, Trace};
+use crate::{Error, Graph, Placement, Progress, Report, Trace};
 pub use output::{Output, Written};
 
 /// The options of every command that runs a graph. Flatten them into a clap parser.
@@ -38,12 +38,21 @@ pub struct Options {
     #[arg(long, value_name = "FILE.html")]
     pub report: Option<PathBuf>,
 
-    /// Write the graph, or else each unit's chain of calls, for Graphviz or `codelet run`
+    /// Write the graph, for Graphviz or `codelet run`
     #[arg(long, value_name = "FILE")]
     pub dot: Option<PathBuf>,
 }
 
-/// Why a command did not succeed.
+/// Why a command did not succeed. `?` makes one of any error.
+///
+/// ```
+/// use std::process::ExitCode;
+///
+/// use codelet::{Placement, cli};
+///
+/// assert_eq!(cli::main(|| Ok(drop(std::fs::read("")?))), ExitCode::from(1));
+/// assert_eq!(cli::main(|| Ok(drop("threads:0".parse::<Placement>()?))), ExitCode::from(2));
+/// ```
 #[derive(Debug)]
 pub struct Failure {
     message: String,
@@ -62,15 +71,12 @@ impl Failure {
     }
 }
 
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        if error.is_bad_input() { Self::bad_input(error) } else { Self::failed(error) }
-    }
-}
-
-impl From<CallError> for Failure {
-    fn from(error: CallError) -> Self {
-        Self::failed(error)
+/// For `?`, with any error or text. The work has failed, unless the runtime has found bad input.
+impl<E: Into<Box<dyn std::error::Error>>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        let is_bad_input = error.downcast_ref().is_some_and(Error::is_bad_input);
+        if is_bad_input { Self::bad_input(error) } else { Self::failed(error) }
     }
 }
 

@@ -205,8 +205,9 @@ impl Placement {
         }
         let count = |most: usize| {
             let count = count.trim().parse().ok().filter(|count| (1..=most).contains(count));
-            count.ok_or_else(|| {
-                format!("`{kind}` takes a count from 1 to {most}, as in `{kind}:{}`", most.min(2))
+            count.ok_or_else(|| match most {
+                1 => format!("`{kind}` has one core: write `{kind}:1`"),
+                _ => format!("`{kind}` takes a count from 1 to {most}, as in `{kind}:2`"),
             })
         };
         if kind == "threads" {
@@ -308,6 +309,7 @@ mod tests {
             ("threads:0", "threads:0", count),
             ("threads:-1", "threads:-1", count),
             ("threads:257", "threads:257", count),
+            ("imx8mp", "imx8mp", "`imx8mp` has one core: write `imx8mp:1`"),
             ("threads:1,gpu:2", "gpu:2", kinds),
             ("threads:1,", "", kinds),
             ("threads:1=a", "threads:1=a", "threads run this program itself, and take no image"),

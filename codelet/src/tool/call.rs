@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::flow::array::Array;
-use super::flow::{Flow, Given};
+use super::flow::{Flow, Given, Saved, parse_pair};
 use super::image::{self, Form, Function, Image, Parameter};
 
 pub const EXAMPLES: &str = "\
@@ -21,7 +21,8 @@ Each name is followed by its arguments, as JSON. A slice is an array, or @FILE (
 Examples:
   codelet call . Total add '[1,2,3]' add @more.npy sum
   codelet call firmware.elf Counter::starting_at 10 add -3
-  codelet call . square '[1,2,3]' --on qemu-riscv64:1";
+  codelet call . square '[1,2,3]' --on qemu-riscv64:1
+  codelet call . square @numbers.npy --out numbers=squares.npy";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,6 +36,10 @@ pub struct Arguments {
     /// Where to run. The last unit is used
     #[arg(long, value_name = "SPEC", default_value = "threads:1", hide_default_value = true)]
     on: Placement,
+
+    /// Save a kernel's buffer instead of printing it, as .npy if the file's name ends so
+    #[arg(long = "out", value_name = "PARAMETER=FILE", value_parser = parse_pair)]
+    outputs: Vec<(String, PathBuf)>,
 
     /// Print one JSON object instead of a line for each result
     #[arg(long)]
@@ -53,10 +58,12 @@ struct Summary {
     units: Value,
 }
 
-pub fn run(Arguments { image, words, on, json }: &Arguments) -> Result<(), Failure> {
+pub fn run(Arguments { image, words, on, outputs, json }: &Arguments) -> Result<(), Failure> {
     let image = Image::open(image)?;
     let calls = split(&image, words).map_err(Failure::bad_input)?;
     let is_kernel = calls[0].0.1.role == Role::Kernel;
+    let outputs = outputs.iter().map(|(name, path)| Ok((written(calls[0].0.1, name)?, &**path)));
+    let outputs = outputs.collect::<Result<Vec<_>, String>>().map_err(Failure::bad_input)?;
     let encoded = calls.iter().filter(|_| !is_kernel).map(|&call| encode(call));
     let encoded = encoded.collect::<Result<Vec<_>, _>>().map_err(Failure::bad_input)?;
 
@@ -65,7 +72,7 @@ pub fn run(Arguments { image, words, on, json }: &Arguments) -> Result<(), Failu
     let units = json!([{"name": plane.name(), "tasks": calls.len()}]);
     let mut summary = Summary { results: Vec::new(), buffers: Map::new(), units };
     if is_kernel {
-        run_kernel(&universe, &plane, calls[0], &mut summary)?;
+        run_kernel(&universe, &plane, calls[0], &outputs, &mut summary)?;
         return cli::print(*json, &summary);
     }
     let mut object = None;
@@ -118,6 +125,19 @@ fn split<'a>(image: &'a Image, mut words: &'a [String]) -> Result<Vec<Call<'a>>,
     Ok(calls)
 }
 
+/// The index of the parameter that `--out` names.
+fn written(function: &Function, name: &str) -> Result<usize, String> {
+    let is_written = |(_, it): &(usize, &Parameter)| match it.form {
+        Form::Data { extent, mode, .. } => {
+            mode.writes() && [Extent::Buffer, Extent::Grid].contains(&extent)
+        }
+        _ => false,
+    };
+    let all = function.parameters.iter().enumerate().filter(is_written);
+    let lack = format!("`--out`: `{}` writes no single buffer", function.name);
+    image::pick(all.map(|(index, it)| (&*it.name, index)), name, &lack)
+}
+
 /// A method's values, and its slices.
 fn encode(((_, method), words): Call<'_>) -> Result<(Vec<u8>, Vec<Vec<u8>>), String> {
     let (mut values, mut slices) = (Vec::new(), Vec::new());
@@ -164,6 +184,7 @@ fn run_kernel(
     universe: &Universe,
     plane: &Plane,
     ((index, kernel), words): Call<'_>,
+    outputs: &[(usize, &Path)],
     summary: &mut Summary,
 ) -> Result<(), Failure> {
     let mut graph = universe.graph();
@@ -182,10 +203,15 @@ fn run_kernel(
     let added = flow.call((index, kernel), given).map_err(|(_, cause)| refusal(cause))?;
     graph.name(added.task, &kernel.name);
     graph.pin(added.task, plane.name());
+    let saved = outputs.iter().map(|&(parameter, path)| (&added.buffers[parameter][0], path));
+    let saved = Saved::new(&Vec::from_iter(saved))?;
     graph.run()?;
 
     summary.results.push(added.value(&graph).transpose().map_err(Failure::failed)?.into());
-    for (Parameter { name, form }, all) in kernel.parameters.iter().zip(&added.buffers) {
+    saved.write(&graph)?;
+    let buffers = kernel.parameters.iter().zip(&added.buffers).enumerate();
+    let is_saved = |parameter| outputs.iter().any(|&(saved, _)| saved == parameter);
+    for (_, (Parameter { name, form }, all)) in buffers.filter(|(index, _)| !is_saved(*index)) {
         let mut all = all.iter().map(|data| data.to_json(&graph));
         let value = match form {
             Form::Data { mode, .. } if !mode.writes() => None,

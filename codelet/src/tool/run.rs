@@ -5,14 +5,14 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use codelet::cli::{Failure, Options, Output, Written};
+use codelet::cli::{Failure, Options};
 use codelet::{Buffers, Graph, Report, Universe};
 use codelet_core::kernel::Fingerprint;
 use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use super::flow::wired::{Builder, Node};
-use super::flow::{Flow, array};
+use super::flow::{Flow, Saved, parse_pair};
 use super::graph_file::{self, Excerpt, GraphFile, Wiring};
 use super::image::Image;
 use crate::stock::{IMAGE, stock};
@@ -51,12 +51,6 @@ pub struct Arguments {
     /// Run the graph this many times, and report the median of the last 1000
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u64).range(1..))]
     repeat: u64,
-}
-
-fn parse_pair(text: &str) -> Result<(String, PathBuf), &'static str> {
-    let pair = text.split_once('=').filter(|(_, file)| !file.is_empty());
-    pair.map(|(name, file)| (name.into(), file.into()))
-        .ok_or("expected a buffer's name, `=` and a file")
 }
 
 fn parse_time(text: &str) -> Result<Duration, &'static str> {
@@ -171,7 +165,6 @@ fn run_kernels(arguments: &Arguments, file: &GraphFile, wiring: &Wiring) -> Resu
     let builder = Builder::new(file, wiring, &image);
     let inputs = builder.find("--in", inputs).map_err(refusal)?;
     let outputs = builder.find("--out", outputs).map_err(refusal)?;
-    let files = Output::all(outputs.iter().map(|&(_, path)| path))?;
 
     let (universe, _) = image.start(&options.on)?;
     let mut graph = universe.graph();
@@ -180,9 +173,9 @@ fn run_kernels(arguments: &Arguments, file: &GraphFile, wiring: &Wiring) -> Resu
     let nodes = nodes.map_err(refusal)?;
     let saved = outputs.iter().map(|&(node, path)| {
         let Node::Buffer(data) = &nodes[node as usize] else { unreachable!("it was found as one") };
-        Ok((array::header(path, &data.shape, data.items)?, data))
+        (data, path)
     });
-    let saved = saved.collect::<Result<Vec<_>, String>>().map_err(Failure::bad_input)?;
+    let saved = Saved::new(&Vec::from_iter(saved))?;
     let report = options.repeat(&mut graph, *repeat, |_| ())?;
 
     let results = nodes.iter().enumerate().filter_map(|(index, node)| {
@@ -190,11 +183,7 @@ fn run_kernels(arguments: &Arguments, file: &GraphFile, wiring: &Wiring) -> Resu
         Some(task.value(&graph)?.map(|value| (file.names.get(index).into(), value)))
     });
     let results = results.collect::<Result<_, _>>().map_err(Failure::failed)?;
-    // None takes its place until all have been written.
-    let written = files.iter().zip(&saved).map(|(file, (header, data))| {
-        file.write(|out| out.write_all(header).and_then(|()| out.write_all(data.bytes(&graph))))
-    });
-    written.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(Written::keep)?;
+    saved.write(&graph)?;
     let tasks = nodes.iter().filter(|node| !matches!(node, Node::Buffer(_))).count();
     options.print(&Results { tasks, results, runs: *repeat, report })
 }

@@ -1,4 +1,4 @@
 #[codelet::kernel]
-fn count(_totals: codelet::Sum<[u8; 2]>) {}
+fn count(_totals: codelet::Sum<[(); 2]>) {}
 
 fn main() {}

@@ -4,6 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::kernels::{IMAGE, add_pairs};
 use crate::tool::Sandbox;
 
 /// With this binary as `image`.
@@ -50,6 +51,7 @@ Kernels:
   deal(from: Inputs<f32>, to: Outputs<f32>)
   shift_halves(items: Buffer<f32>) -> u8
   count(pairs: &[[u16; 2]]) -> u32
+  add_pairs(pairs: &[[u16; 2]], total: Sum<[u16; 2]>)
 
 Object Total:
   Total::new() -> Self
@@ -99,10 +101,35 @@ fn call_makes_an_object_or_runs_a_kernel() {
         ("Total add [] 1 apply Rest", 2, "expected enum Step { Reset, Times { factor: i64 } }"),
         ("Total add [] 1 meet 0", 2, "JSON cannot hold a `TotalHandle`"),
         ("Total spell 1 spell 1", 2, "nothing can follow"),
+        ("scale 2 [1] 1 --out from=f", 2, "`scale` writes no single buffer `from`; it has to"),
+        ("Total --out sum=f", 2, "writes no single buffer `sum`, nor any other"),
         ("Tota", 2, "no kernel or constructor `Tota`; it has scale, "),
     ] {
         fails(&sandbox, &format!("call image {calls}"), status, phrase);
     }
+}
+
+#[test]
+fn call_saves_a_buffer_instead_of_printing_it() {
+    let sandbox = sandbox("");
+    assert_eq!(prints(&sandbox, "call image scale 2 [1,3] from --out to=to.npy"), "null\n");
+    assert_eq!(
+        fs::read(sandbox.path("to.npy")).unwrap(),
+        npy("<f4", "False", "(2, )", &raw(&[2., 6.]))
+    );
+}
+
+#[test]
+fn a_sums_items_can_be_arrays() {
+    let printed = prints(&sandbox(""), "call image add_pairs [[1,2],[3,4]] [[10,20]]");
+    assert_eq!(printed, "total = [[14,26]]\n");
+
+    let universe = codelet::Universe::start(&IMAGE, "threads:2".parse().unwrap()).unwrap();
+    let mut graph = universe.graph();
+    let (pairs, total) = (graph.buffer(vec![[1, 2], [3, 4]]), graph.buffer(vec![[10, 20]]));
+    pairs.chunks(1).for_each(|pair| _ = graph.add(add_pairs::task(pair, total)));
+    graph.run().unwrap();
+    assert_eq!(graph.get(total), [[14, 26]]);
 }
 
 #[test]
@@ -231,12 +258,19 @@ fn an_input_is_read_right_or_refused() {
     let swapped = Vec::from_iter(data.chunks(4).flat_map(|item| item.iter().rev().copied()));
     fs::write(sandbox.path("big.NPY"), npy(">f4", "True", "(4,)", &swapped)).unwrap();
     assert_eq!(sandbox.run(&format!("{run}big.NPY"))["results"]["a"], 9.0);
+    fails(
+        &sandbox,
+        "run g.dot --image image --in y=f",
+        2,
+        "`y`, which is no buffer; the file has x",
+    );
     for (name, bytes, phrase) in [
         ("x.npy", npy("<f8", "False", "(2,)", &data), "it holds `<f8`, and the kernel takes f32"),
         ("x.npy", npy("<f4", "True", "(2, 2)", &data), "it is in Fortran order"),
         ("x.npy", npy("<f4", "False", "(5,)", &data), "is it cut off?"),
         ("x.npy", data.clone(), "it is not a `.npy` file"),
         ("x.csv", b"1,9\n3,4\n".into(), "give it as `.npy`"),
+        ("x.WAV", data.clone(), "give it as `.npy`"),
         ("x", data[1..].into(), "its 15 bytes are no whole number of `f32`"),
     ] {
         fs::write(sandbox.path(name), bytes).unwrap();

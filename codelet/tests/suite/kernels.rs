@@ -42,6 +42,11 @@ pub fn count(pairs: &[[u16; 2]]) -> u32 {
     pairs.len() as u32
 }
 
+#[codelet::kernel]
+pub fn add_pairs(pairs: &[[u16; 2]], mut total: Sum<[u16; 2]>) {
+    pairs.iter().for_each(|pair| total[0] = [0, 1].map(|at| total[0][at] + pair[at]));
+}
+
 #[codelet::value]
 pub enum Step {
     Reset,
@@ -76,4 +81,4 @@ impl Total {
     }
 }
 
-codelet::image!(scale, shift, largest, add_rows, deal, shift_halves, count, Total);
+codelet::image!(scale, shift, largest, add_rows, deal, shift_halves, count, add_pairs, Total);

@@ -123,7 +123,12 @@ impl Role {
     /// The function that adds up a sum.
     pub fn merge(&self) -> Option<TokenStream> {
         let Self::Data { item, mode: "Sum", .. } = self else { return None };
-        Some(quote_spanned!(item.span()=> ::codelet::__private::merge::<#item>))
+        // Arrays have no `+=`, and are added number by number.
+        let mut number = ungroup(item);
+        while let Type::Array(array) = number {
+            number = ungroup(&array.elem);
+        }
+        Some(quote_spanned!(item.span()=> ::codelet::__private::merge::<#number>))
     }
 
     /// Its parameter of `task`, and an iterator of its uses.

@@ -98,8 +98,8 @@ impl<W: Write> Dot<W> {
     ) -> io::Result<()> {
         let (mut loops, mut nodes) = (tasks.loops.iter().peekable(), Vec::new());
         for task in 0..tasks.len() as u32 {
-            let name = tasks.name(task);
             if let Some(repeated) = loops.next_if(|it| it.task == task) {
+                let name = tasks.names.get(task).unwrap_or_else(|| format!("{task} (loop)"));
                 let [start, end] = self.repeated(&name, repeated, times)?;
                 nodes.push((start, Some(end)));
                 continue;
@@ -110,7 +110,7 @@ impl<W: Write> Dot<W> {
                 None if times == 1.0 => String::new(),
                 None => format!(" [cost={times}]"),
             };
-            nodes.push((self.node(&name, &attributes)?, None));
+            nodes.push((self.node(&tasks.name(task), &attributes)?, None));
         }
         let start = |task: usize| &nodes[task].0;
         let end = |task: usize| nodes[task].1.as_ref().unwrap_or(start(task));

@@ -18,7 +18,9 @@ use codelet_tests::faults::trap;
 use codelet_tests::objects::{Counter, Probe, digest};
 use rustix::io::Errno;
 
-use crate::support::{Barrier, PATIENCE, assert_usable, failure, prebuilt, start, try_start, wait_until};
+use crate::support::{
+    Barrier, PATIENCE, assert_usable, failure, prebuilt, start, try_start, wait_until,
+};
 use linux::{Linux, check_loadable};
 
 const ROOT: &str = "STAND_IN";

@@ -9,6 +9,11 @@ use crate::tool::graph_file::Excerpt;
 use crate::tool::image::{Items, Type};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
+/// Formats whose bytes are not their items, and would be misread as such.
+const NOT_RAW: &[&str] = &[
+    "csv", "tsv", "txt", "json", "npz", "mat", "wav", "flac", "png", "jpg", "jpeg", "bmp", "pgm",
+    "ppm", "gz",
+];
 
 pub struct Array {
     /// In items, with the last dimension varying fastest.
@@ -88,8 +93,7 @@ impl Array {
             let (size, Items { name, size: each, .. }) = (bytes.len() as u64, items);
             if bytes.starts_with(MAGIC) || has_extension(path, &["npy"]) {
                 Self::from_npy(bytes, items)
-            } else if *each > 1 && has_extension(path, &["csv", "tsv", "txt", "json", "npz", "mat"])
-            {
+            } else if *each > 1 && has_extension(path, NOT_RAW) {
                 Err(format!("give it as `.npy`, or as raw bytes of `{name}` with another name"))
             } else if size.is_multiple_of(*each) {
                 Ok(Self { shape: vec![size / each], bytes: Some(bytes) })

@@ -5,6 +5,9 @@
 pub mod array;
 pub mod wired;
 
+use std::path::{Path, PathBuf};
+
+use codelet::cli::{Failure, Output, Written};
 use codelet::{Graph, Grid, Handle, TaskId};
 use codelet_core::buffer::{Key, Mode, Use};
 use codelet_core::signature::Extent;
@@ -24,13 +27,42 @@ pub struct Data<'a> {
 }
 
 impl Data<'_> {
-    pub fn bytes<'g>(&self, graph: &'g Graph<'_>) -> &'g [u8] {
+    fn bytes<'g>(&self, graph: &'g Graph<'_>) -> &'g [u8] {
         graph.get(self.grid).as_slice().expect("a whole buffer has no gaps")
     }
 
     pub fn to_json(&self, graph: &Graph<'_>) -> Value {
         array::to_json(self.bytes(graph), &self.shape, self.items)
     }
+}
+
+/// Buffers that are to be saved once their graph has run.
+pub struct Saved<'d>(Vec<(Output, Vec<u8>, &'d Data<'d>)>);
+
+impl<'d> Saved<'d> {
+    /// Checks that each can be, before any work is done.
+    pub fn new(buffers: &[(&'d Data<'d>, &Path)]) -> Result<Self, Failure> {
+        let files = Output::all(buffers.iter().map(|&(_, path)| path))?;
+        let saved = files.into_iter().zip(buffers).map(|(file, &(data, path))| {
+            Ok((file, array::header(path, &data.shape, data.items)?, data))
+        });
+        saved.collect::<Result<_, String>>().map(Self).map_err(Failure::bad_input)
+    }
+
+    /// None takes its place until all have been written.
+    pub fn write(&self, graph: &Graph<'_>) -> Result<(), Failure> {
+        let written = self.0.iter().map(|(file, header, data)| {
+            file.write(|out| out.write_all(header).and_then(|()| out.write_all(data.bytes(graph))))
+        });
+        written.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(Written::keep)
+    }
+}
+
+/// Reads the `NAME=FILE` of `--in` or `--out`.
+pub fn parse_pair(text: &str) -> Result<(String, PathBuf), &'static str> {
+    let pair = text.split_once('=').filter(|(_, file)| !file.is_empty());
+    pair.map(|(name, file)| (name.into(), file.into()))
+        .ok_or("expected a buffer's name, `=` and a file")
 }
 
 /// What a parameter is given.

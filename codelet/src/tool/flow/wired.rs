@@ -102,6 +102,14 @@ impl<'a> Builder<'a> {
         let buffers = BTreeMap::from_iter(buffers.map(|it| (self.file.names.get(it as usize), it)));
         let find = |(name, path): &'o (String, PathBuf)| match buffers.get(name.as_str()) {
             Some(&node) => Ok((node, path.as_path())),
+            None if (1..=20).contains(&buffers.len()) => {
+                let all = Vec::from_iter(buffers.keys().map(|it| Excerpt::of(&**it).to_string()));
+                let (name, all) = (Excerpt::of(name), all.join(", "));
+                Err((
+                    None,
+                    format!("`{option}` names `{name}`, which is no buffer; the file has {all}"),
+                ))
+            }
             None => Err((
                 None,
                 format!(
