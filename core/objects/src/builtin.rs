@@ -68,6 +68,24 @@ builtins! {
         Ok(())
     }
 
+    /// Says that a handle from this sender has come.
+    Accept(target, (life, sender) => (Life, Life), _ => 0) -> () {
+        target.objects.accept(*target.address, life, sender);
+        Ok(())
+    }
+
+    /// Asks for a `Settle`, on behalf of an owner, about a sender that has ended.
+    Inquire(target, (owner, sender) => (u16, Life), _ => 0) -> () {
+        target.plane.directory.answer_inquiry(owner, sender);
+        Ok(())
+    }
+
+    /// Says that no more handles will come from this sender.
+    Settle(target, (life, sender) => (Life, Life), _ => 0) -> () {
+        target.objects.settle(life, sender);
+        Ok(())
+    }
+
     /// Fails unless the object is there.
     Ready(target, () => (), _ => 0) -> () {
         crate::sys::in_runtime(|| Ok(target.objects.check(*target.address)?))

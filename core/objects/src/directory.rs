@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::builtin;
 use crate::epoch::{Epoch, Life};
+use crate::handle::Sources;
 use crate::link::{Lane, Stream};
 use crate::route::{Route, Wire};
 use crate::{Block, CallError, Inboxes, Plane, Serve, System, desk};
@@ -129,6 +130,7 @@ pub struct Setup<'a> {
 pub struct Origin {
     pub life: Life,
     pub table: Table,
+    pub sources: Sources,
     /// Whether a call has been admitted. The runtime's own, and most on a handle, are not.
     pub has_admitted: AtomicBool,
     /// Takes any news of other systems that has come, where no thread is there to bring it.
@@ -269,28 +271,29 @@ impl Directory {
         let origin = Arc::new(Origin {
             life: life(system),
             table,
+            sources: Sources::new(roster.systems.len()),
             has_admitted: false.into(),
             catch_up: spin::Once::new(),
         });
-        let mut ends = Vec::new();
+        let (source, mut ends) = (|system| origin.sources.of(life(system)), Vec::new());
         let inner = Arc::new_cyclic(|inner| {
             let names = roster.systems.iter().flat_map(|entry| entry.planes.iter().cloned());
             let routes = (0..).zip(names).zip(roster.homes()).map(|((plane, name), home)| {
                 let wire = if home == system {
                     let (front, back) = desk::new(roster.slots);
                     let callers = (0..roster.systems.len() as u16).filter(|&other| other != system);
-                    let lanes = callers.map(|caller| (life(caller), lane(caller, plane)));
+                    let lanes = callers.map(|caller| (source(caller), lane(caller, plane)));
                     ends.push((plane, back, lanes.collect()));
                     Wire::Near(front, bell(plane))
                 } else {
-                    Wire::Far(Stream::new(lane(system, plane)))
+                    Wire::Far(Stream::new(lane(system, plane), Some(source(home))))
                 };
                 let directory = WeakDirectory(inner.clone());
                 let has_fixed_heap = roster.systems[usize::from(home)].has_fixed_heaps;
                 let owner = (plane, name, life(home), has_fixed_heap);
                 Route::new(owner, wire, roster.slots, origin.clone(), directory)
             });
-            Inner { routes: routes.collect(), roster, system, origin, allocator }
+            Inner { routes: routes.collect(), roster, system, origin: origin.clone(), allocator }
         });
         let directory = Self(inner);
         let inboxes = ends.into_iter().map(|(index, desk, lanes)| Inboxes {

@@ -219,6 +219,11 @@ pub fn open(
         }
         _ => (bytes, Vec::new()),
     };
+    if let (Body::Large(extra), Some(directory)) = (&message.body, &directory)
+        && let Some(source) = &extra.source
+    {
+        handles.iter().for_each(|proxy: &Arc<Proxy>| proxy.accept(source.life, directory));
+    }
     Ok((bytes, Baggage { directory, handles }))
 }
 

@@ -4,6 +4,7 @@
 //! at the owner. Its release is a call like any other, so it follows all those made through it.
 
 mod encoded;
+mod transit;
 
 use alloc::sync::Arc;
 use core::any::Any;
@@ -11,6 +12,8 @@ use core::fmt;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+pub use transit::{Holder, Source, Sources};
 
 use crate::builtin::{Ready, Release};
 use crate::encoding::with_baggage;

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use zerocopy::IntoBytes;
 
 use crate::bytes::Bytes;
+use crate::handle::Source;
 use crate::parcel::Parcel;
 use crate::{Block, Fault};
 
@@ -77,6 +78,8 @@ pub struct Extra {
     pub value: Vec<MaybeUninit<u8>>,
     /// The buffers that are lent until the reply.
     pub loans: Vec<Arc<Block>>,
+    /// Where a far message has come from, if it has handles.
+    pub source: Option<Arc<Source>>,
 }
 
 impl Extra {

@@ -4,9 +4,11 @@
 //! same news at once.
 
 use alloc::boxed::Box;
+use alloc::sync::Arc;
 
 use crate::encoding::Slices;
 use crate::epoch::Life;
+use crate::handle::Source;
 use crate::link::Lane;
 use crate::{Directory, Epoch, Fault, Operation, Target};
 
@@ -57,7 +59,7 @@ impl Directory {
 
     fn tell_owners(&self, life: Life, mut lane: impl FnMut(u16) -> Option<Box<dyn Lane>>) {
         for plane in self.roster().planes_of(self.system()) {
-            let news = News { life, lane: lane(plane) };
+            let news = News { life, lane: lane(plane).map(|lane| (self.origin().sources.of(life), lane)) };
             self.routes()[usize::from(plane)].run::<News>(news, true);
         }
     }
@@ -67,7 +69,7 @@ impl Directory {
 pub struct News {
     pub life: Life,
     /// Where this one's calls come from, if it has begun.
-    pub lane: Option<Box<dyn Lane>>,
+    pub lane: Option<(Arc<Source>, Box<dyn Lane>)>,
 }
 
 impl Operation for News {

@@ -7,12 +7,14 @@
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 
 use zerocopy::IntoBytes;
 
 use super::{Lane, Slot, Small};
 use crate::bytes::MAX_MESSAGE;
+use crate::handle::Source;
 use crate::message::{Body, Extra, Head, Message, SMALL};
 
 /// The largest buffer that is kept for the next message.
@@ -30,6 +32,7 @@ pub enum Received {
 
 pub struct Stream<L: ?Sized> {
     pub lane: Box<L>,
+    pub source: Option<Arc<Source>>,
     /// What did not fit yet.
     backlog: VecDeque<Message>,
     /// How much of the first of those has gone, if its first slot has.
@@ -44,9 +47,10 @@ pub struct Stream<L: ?Sized> {
 }
 
 impl<L: Lane + ?Sized> Stream<L> {
-    pub fn new(lane: Box<L>) -> Self {
+    pub fn new(lane: Box<L>, source: Option<Arc<Source>>) -> Self {
         Self {
             lane,
+            source,
             backlog: VecDeque::new(),
             sent: None,
             arriving: None,
@@ -178,7 +182,7 @@ impl<L: Lane + ?Sized> Stream<L> {
             self.lane.notify();
         }
         match small.size() {
-            ..=SMALL => Some(Message { head, body: small.to_body() }),
+            ..=SMALL if !head.has(Head::HANDLES) => Some(Message { head, body: small.to_body() }),
             size => self.receive_large(head, size, small.bytes()),
         }
     }
@@ -189,11 +193,12 @@ impl<L: Lane + ?Sized> Stream<L> {
         }
         let mut extra = self.reuse().unwrap_or_default();
         extra.bytes.clear();
+        extra.source = self.source.clone().filter(|_| head.has(Head::HANDLES));
         let body = match extra.bytes.reserve(size).and_then(|()| extra.bytes.extend(start)) {
             Ok(()) => Body::Large(extra),
             Err(error) => Body::Failed(error.into()),
         };
-        self.arriving = Some((Message { head, body }, size - SMALL));
+        self.arriving = Some((Message { head, body }, size - start.len()));
         self.receive_rest(true)
     }
 
@@ -228,9 +233,10 @@ impl<L: Lane + ?Sized> Stream<L> {
     /// Keeps a body's buffer for a later message.
     #[inline]
     pub fn recycle(&mut self, body: Body) {
-        if let Body::Large(extra) = body
+        if let Body::Large(mut extra) = body
             && extra.size() <= MAX_SPARE
         {
+            extra.source = None;
             self.spare = Some(extra);
         }
     }

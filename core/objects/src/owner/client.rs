@@ -13,6 +13,7 @@ use super::{BATCH, Target};
 use crate::builtin::Nudge;
 use crate::encoding::{self, Baggage, Slices};
 use crate::epoch::Life;
+use crate::handle::Source;
 use crate::link::{Lane, Received, Small, Stream};
 use crate::message::{Body, Head, Message, SMALL};
 use crate::method::{Answer, FarCall};
@@ -29,6 +30,8 @@ const FAVOURS: usize = 16;
 /// An owner's end of a lane, of any kind.
 #[doc(hidden)]
 pub trait Client {
+    /// Says whose calls it has.
+    fn set_source(&mut self, source: Arc<Source>);
     /// Whether `serve` would get further.
     fn has_mail(&self) -> bool;
     /// See [`Lane::set_polling`].
@@ -44,7 +47,7 @@ pub trait Client {
 /// What [`Lane::into_client`] returns.
 pub fn client_on(lane: Box<impl Lane + 'static>) -> Box<dyn Client> {
     Box::new(ClientOn {
-        stream: Stream::new(lane),
+        stream: Stream::new(lane, None),
         deferred: Vec::new(),
         kept: Vec::new(),
         serial: 0,
@@ -62,6 +65,10 @@ struct ClientOn<L> {
 }
 
 impl<L: Lane> Client for ClientOn<L> {
+    fn set_source(&mut self, source: Arc<Source>) {
+        self.stream.source = Some(source);
+    }
+
     fn has_mail(&self) -> bool {
         self.stream.has_mail()
     }

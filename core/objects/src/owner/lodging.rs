@@ -15,8 +15,8 @@ impl Owner {
     pub(crate) fn for_visit(&self, mut inboxes: Inboxes) -> Self {
         /// Beyond every life that there will be, so that none gets a hold.
         const NEVER: Epoch = Epoch::after(1 << 29);
-        let others = inboxes.lanes.extract_if(.., |(life, _)| *life != HOST);
-        let mortals = others.map(|(life, _)| Life { epoch: NEVER, ..life }).chain([HOST]).collect();
+        let others = inboxes.lanes.extract_if(.., |(source, _)| source.life != HOST);
+        let mortals = others.map(|(source, _)| Life { epoch: NEVER, ..source.life }).chain([HOST]).collect();
         let mut owner = Self::new(inboxes, self.site);
         owner.objects.mortals = mortals;
         owner

@@ -9,6 +9,7 @@ mod published;
 
 use alloc::boxed::Box;
 use alloc::string::{String, ToString};
+use alloc::sync::Arc;
 use alloc::vec::Vec;
 use core::any::Any;
 use core::fmt::Display;
@@ -24,6 +25,7 @@ pub use published::Published;
 
 use crate::encoding::Slices;
 use crate::epoch::Life;
+use crate::handle::Source;
 use crate::link::Lane;
 use crate::message::{Address, Head};
 use crate::parcel::Parcel;
@@ -124,7 +126,7 @@ impl<T> Unsteady for Steadiness<T> {}
 pub struct Inboxes {
     pub(crate) plane: Plane,
     pub(crate) desk: desk::Back,
-    pub(crate) lanes: Vec<(Life, Box<dyn Lane>)>,
+    pub(crate) lanes: Vec<(Arc<Source>, Box<dyn Lane>)>,
 }
 
 /// A plane's objects, and its end of every route to it.
@@ -140,13 +142,19 @@ pub struct Owner {
     is_polling: bool,
 }
 
+fn client_of((source, lane): (Arc<Source>, Box<dyn Lane>)) -> (Life, Box<dyn Client>) {
+    let (life, mut client) = (source.life, lane.into_client());
+    client.set_source(source);
+    (life, client)
+}
+
 impl Owner {
     /// Makes the calling thread or core the owner. It must [enter](Plane::enter) the plane.
     pub fn new(Inboxes { plane, desk, lanes }: Inboxes, site: Site) -> Self {
         let mut objects = Objects::default();
         objects.own = plane.directory.origin().life;
-        objects.mortals.extend(lanes.iter().map(|(life, _)| *life).filter(|life| life.system != 0));
-        let clients = lanes.into_iter().map(|(life, lane)| (life, lane.into_client())).collect();
+        objects.mortals.extend(lanes.iter().map(|(it, _)| it.life).filter(|life| life.system != 0));
+        let clients = lanes.into_iter().map(client_of).collect();
         Self { objects, desk, clients, regular: None, plane, site, is_polling: false }
     }
 
@@ -233,10 +241,13 @@ impl Owner {
                 (0..LAST_TURNS).for_each(|_| _ = client.serve(objects, plane, site, false));
             }
             let is_new = objects.bury_before(life) && clients.iter().all(|(old, _)| *old != life);
-            if let Some(client) = lane.filter(|_| is_new).map(Lane::into_client) {
+            if let Some((life, client)) = lane.filter(|_| is_new).map(client_of) {
                 client.set_polling(*is_polling);
                 clients.push((life, client));
             }
+        }
+        for (receiver, sender) in objects.doubts() {
+            plane.directory.inquire(plane.index(), receiver, sender);
         }
     }
 

@@ -1,5 +1,7 @@
 //! One plane's objects. Only that plane touches them, so they need no lock.
 
+mod holds;
+
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::string::{String, ToString};
@@ -9,7 +11,8 @@ use core::any::Any;
 use super::Erased;
 use super::published::Publication;
 use crate::bytes::Bytes;
-use crate::epoch::{Epoch, Life};
+use crate::epoch::Life;
+use crate::handle::Holder;
 use crate::message::Address;
 use crate::pointer::{MAX_REGION, MAX_REGIONS};
 use crate::rejoin::News;
@@ -19,8 +22,8 @@ struct Entry {
     /// Never 0, so that the default address names nothing.
     generation: u32,
     holds: u32,
-    /// How many of them are those of each system that can end alone.
-    mortal_holds: Vec<(Life, u32)>,
+    /// How many of them are those of, or from, each system that can end alone.
+    mortal_holds: Vec<(Holder, u32)>,
     /// `None` while the entry is free.
     object: Option<Erased>,
 }
@@ -129,61 +132,6 @@ impl Objects {
             self.regions.remove(generation);
         }
         Some(object)
-    }
-
-    /// A holder that has ended gets none.
-    pub fn hold(&mut self, address: Address, holder: Life) {
-        let living = self.living(holder);
-        let has_ended = living.is_some_and(|living| living.is_after(holder.epoch));
-        let Some(entry) = self.entry(address).filter(|_| !has_ended) else { return };
-        entry.holds = entry.holds.saturating_add(1);
-        match entry.mortal_holds.iter_mut().find(|(life, _)| *life == holder) {
-            Some((_, holds)) => *holds = holds.saturating_add(1),
-            None if living.is_some() => sys::in_runtime(|| {
-                entry.mortal_holds.reserve_exact(1);
-                entry.mortal_holds.push((holder, 1));
-            }),
-            None => {}
-        }
-    }
-
-    pub fn release(&mut self, address: Address, holder: Life) {
-        let is_mortal = self.living(holder).is_some();
-        let Some(entry) = self.entry(address) else { return };
-        match entry.mortal_holds.iter_mut().find(|(life, holds)| *life == holder && *holds > 0) {
-            Some((_, holds)) => *holds -= 1,
-            // It went with its holder.
-            None if is_mortal => return,
-            None => {}
-        }
-        self.end_holds(address, 1);
-    }
-
-    fn end_holds(&mut self, address: Address, holds: u32) {
-        let Some(entry) = self.entry(address) else { return };
-        entry.holds = entry.holds.saturating_sub(holds);
-        if entry.holds == 0 {
-            destroy(self.remove(address));
-        }
-    }
-
-    fn living(&self, holder: Life) -> Option<Epoch> {
-        self.mortals.iter().find(|life| life.system == holder.system).map(|life| life.epoch)
-    }
-
-    /// Ends the holds of a system's lives before `next`, and returns whether that life can begin.
-    pub fn bury_before(&mut self, next: Life) -> bool {
-        let is_over = |life: Life| life.system == next.system && next.epoch.is_after(life.epoch);
-        self.mortals.iter_mut().filter(|life| is_over(**life)).for_each(|life| *life = next);
-        for index in 0..self.entries.len() as u32 {
-            let Entry { generation, mortal_holds, .. } = &mut self.entries[index as usize];
-            let ended = mortal_holds.extract_if(.., |(life, _)| is_over(*life));
-            let holds = ended.fold(0, |sum: u32, (_, holds)| sum.saturating_add(holds));
-            let address = Address { index, generation: *generation };
-            // Dropping an object is a user's code.
-            _ = sys::guard(|| self.end_holds(address, holds));
-        }
-        self.mortals.contains(&next)
     }
 
     /// Takes away an object that may be half changed, and keeps the reason for its later callers.

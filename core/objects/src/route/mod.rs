@@ -169,13 +169,14 @@ impl Route {
 
     /// Goes on to the owner's life in a later epoch. Returns whether that is news.
     pub fn reopen(&self, epoch: Epoch, cause: &str, lane: Box<dyn Lane>) -> bool {
+        let source = self.origin.sources.of(Life { system: self.system, epoch });
         self.cell.with(|state| {
             if state.is_over || !epoch.is_after(state.epoch) {
                 return false;
             }
             state.close(loss(&self.name, cause));
             self.reach.iter().for_each(|reach| *reach.lock() = lane.reach());
-            state.reopen(epoch, Stream::new(lane));
+            state.reopen(epoch, Stream::new(lane, Some(source.clone())));
             // Release: pairs with `epoch`.
             self.epoch.store(epoch.0, Ordering::Release);
             true

@@ -30,7 +30,10 @@ fn start_errands(machine: &Machine<'_>, caller: usize, mark: u8) -> Errands {
             (ledger.replace(&[3]), long.into()),
             (ledger.push(4), vec![3, 4]),
         ];
-        Errands { copy: ledger.copy_to(machine.plane(caller, caller)), ledger, calls }
+        // The victim sends handles in a call and in a reply, to their owner or to a third system.
+        let [own, third] = [caller, usize::from(mark % 2)].map(|it| machine.plane(caller, it));
+        ledger.send_to(Ledger::open_on(own, 1), third.clone());
+        Errands { copy: ledger.copy_to(third), ledger, calls }
     })
 }
 
@@ -38,7 +41,7 @@ fn start_errands(machine: &Machine<'_>, caller: usize, mark: u8) -> Errands {
 fn whenever_a_guest_dies_every_call_ends_truthfully_and_the_next_life_serves() {
     let (machines, deaths) = (Cell::new(0), Cell::new(0));
     on_many_universes(|machine| {
-        let (first, mut strays) = (machines.replace(machines.get() + 1), [0; 2]);
+        let first = machines.replace(machines.get() + 1);
         for (stores, mark) in (first..).step_by(MACHINES as usize).zip(1..) {
             machine.restart(VICTIM, stores);
             let errands = [0, 1].map(|caller| start_errands(machine, caller, mark));
@@ -49,14 +52,14 @@ fn whenever_a_guest_dies_every_call_ends_truthfully_and_the_next_life_serves() {
                 deaths.set(deaths.get() + 1);
             }
             for (caller, errands) in errands.into_iter().enumerate() {
-                strays[caller] += usize::from(check(machine, caller, errands, has_died));
+                check(machine, caller, errands, has_died);
             }
             // It may not live through their last releases.
             if !has_died {
                 machine.restart(VICTIM, u32::MAX);
             }
             while machine.step_any() {}
-            assert!((0..2).all(|caller| machine.objects(caller) <= strays[caller]));
+            assert_eq!([0, 1].map(|caller| machine.objects(caller)), [0; 2]);
             assert!(machine.is_intact());
             if !has_died {
                 break;
@@ -66,8 +69,7 @@ fn whenever_a_guest_dies_every_call_ends_truthfully_and_the_next_life_serves() {
     assert!(machines.get() == MACHINES && deaths.get() > 500, "{deaths:?}");
 }
 
-/// Returns whether a handle may have been lost on its way, which leaves its object behind.
-fn check(machine: &mut Machine<'_>, caller: usize, errands: Errands, has_died: bool) -> bool {
+fn check(machine: &mut Machine<'_>, caller: usize, errands: Errands, has_died: bool) {
     let mut has_failed = false;
     for (call, expected) in errands.calls {
         match machine.finish(call) {
@@ -88,7 +90,6 @@ fn check(machine: &mut Machine<'_>, caller: usize, errands: Errands, has_died: b
         assert!(matches!(stale, Err(CallError::Lost { may_have_run: false, .. })), "{stale:?}");
         assert_eq!(machine.finish(machine.on(caller, || new.push(2))), Ok(vec![9, 1, 2]));
     }
-    copy.is_err() && !has_failed
 }
 
 /// The simulated memory fails an access that is out of range, and a loop that never ends.

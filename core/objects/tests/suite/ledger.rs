@@ -36,6 +36,15 @@ impl Ledger {
         (bytes.as_ptr().addr(), bytes.into())
     }
 
+    /// Has another drop a handle that it is sent.
+    pub fn send_to(&self, other: LedgerHandle, plane: Plane) {
+        other.take(Ledger::open_on(plane, 1));
+    }
+
+    pub fn take(&self, other: LedgerHandle) {
+        other.push(2);
+    }
+
     /// Opens another, with this one's bytes.
     pub fn copy_to(&self, plane: Plane) -> LedgerHandle {
         let copy = Ledger::open_on(plane, 1);
