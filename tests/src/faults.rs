@@ -43,6 +43,13 @@ pub fn leap(unit: &mut codelet::Context) {
     if unit.unit() == last { far() } else { unit.delegate::<leap>(last, ()) }
 }
 
+/// Spoils `data`, then asks for more heap than a board has.
+#[codelet::kernel]
+pub fn hoard(data: &mut [u32]) {
+    data.fill(u32::MAX);
+    black_box(alloc::vec::Vec::<u8>::with_capacity(1 << 30));
+}
+
 /// The causes of the traps that [`trap()`] takes, by index.
 pub const TRAPS: [&str; 3] = ["illegal instruction", "breakpoint", "access fault"];
 

@@ -59,6 +59,7 @@ codelet::image!(
     faults::leap,
     faults::trap,
     faults::hang,
+    faults::hoard,
     faults::crash,
     faults::chatter,
     native::weigh_in_c,

@@ -175,16 +175,16 @@ impl Method {
             Role::FallibleConstructor => quote_spanned! {name.span()=>
                 #target.create(#path, || <#object>::#name(#(#names),*))
             },
+            Role::Borrowing if self.is_shared => quote! {
+                #[allow(unused_imports)]
+                use ::codelet::__private::Unsteady as _;
+                #target.share(
+                    ::codelet::__private::Steadiness::<#object>::IS_STEADY,
+                    |#this: &#object| <#object>::#name(#this, #(#names),*),
+                )
+            },
             Role::Borrowing => {
-                let is_shared = self.is_shared;
-                quote! {
-                    #[allow(unused_imports)]
-                    use ::codelet::__private::Unsteady as _;
-                    #target.with(
-                        const { #is_shared & ::codelet::__private::Steadiness::<#object>::IS_STEADY },
-                        |#this: &mut #object| <#object>::#name(#this, #(#names),*),
-                    )
-                }
+                quote!(#target.with(|#this: &mut #object| <#object>::#name(#this, #(#names),*)))
             }
             Role::Consuming => {
                 quote!(#target.take().map(|#this| <#object>::#name(#this, #(#names),*)))

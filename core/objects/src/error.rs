@@ -25,7 +25,7 @@ pub enum CallError {
     Panicked { method: String, plane: String, cause: String },
 
     /// An earlier method panicked, or ran out of heap.
-    #[error("the object is gone, since {cause}")]
+    #[error("the object is poisoned, since {cause}")]
     Poisoned { cause: String },
 
     /// A consuming method has taken the object.

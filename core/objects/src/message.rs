@@ -49,6 +49,8 @@ impl Head {
     pub const KEPT: u32 = 1 << 18;
     /// Not a call of a function, but a verdict on the result that is kept under that number.
     pub const RECEIPT: u32 = 1 << 17;
+    /// In a reply, with `FAILED`: the call was abandoned, so what it was lent stays borrowed.
+    pub const ABANDONED: u32 = 1;
     pub const FUNCTION: u32 = (1 << 17) - 1;
 
     /// The bits that say that so many calls are in flight.

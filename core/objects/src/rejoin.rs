@@ -59,7 +59,8 @@ impl Directory {
 
     fn tell_owners(&self, life: Life, mut lane: impl FnMut(u16) -> Option<Box<dyn Lane>>) {
         for plane in self.roster().planes_of(self.system()) {
-            let news = News { life, lane: lane(plane).map(|lane| (self.origin().sources.of(life), lane)) };
+            let news =
+                News { life, lane: lane(plane).map(|lane| (self.origin().sources.of(life), lane)) };
             self.routes()[usize::from(plane)].run::<News>(news, true);
         }
     }

@@ -85,6 +85,14 @@ impl Probe {
         core::hint::black_box(Vec::<u8>::with_capacity(bytes));
     }
 
+    pub fn hoard_beside(&self, _words: &[u64], bytes: usize) {
+        self.hoard(bytes);
+    }
+
+    pub fn count_reports(&self) -> usize {
+        self.reports.len()
+    }
+
     pub fn report_and_hoard(&mut self, report: String, bytes: usize) {
         self.report(report);
         self.hoard(bytes);

@@ -3,7 +3,7 @@
 use codelet::{CallError, Pending, Plane, Region};
 use codelet_tests::objects::{Counter, Crate, Probe, Witness, WitnessHandle, digest};
 
-use crate::support::{Journal, PATIENCE, Reports, assert_usable, is_hart, start};
+use crate::support::{Journal, PATIENCE, Reports, assert_usable, failure, is_hart, start};
 
 const MIB: usize = 1 << 20;
 
@@ -55,7 +55,7 @@ fn a_full_heap_gives_its_sizes_and_harms_nothing() {
 }
 
 #[test]
-fn a_method_that_outgrows_its_harts_heap_loses_only_an_object_that_it_may_have_changed() {
+fn a_method_that_outgrows_its_harts_heap_keeps_its_own_object_borrowed_and_harms_no_other() {
     let universe = start("qemu-riscv64:2");
     for hart in universe.planes().filter(is_hart) {
         let (counter, probe) = (Counter::new_on(&hart, 7), Probe::new_on(&hart));
@@ -64,17 +64,57 @@ fn a_method_that_outgrows_its_harts_heap_loses_only_an_object_that_it_may_have_c
             Err(CallError::HeapFull { needed: 0x4000_0000, may_have_run: true, free, .. }) => free,
             other => panic!("{other:?}"),
         };
+        let is_poisoned = |outcome| matches!(outcome, Err(CallError::Poisoned { .. }));
         probe.report("kept".into());
-        let free = free_after(probe.hoard(1 << 30));
-        assert_eq!(probe.reports().wait().unwrap(), ["kept"]);
+        for _ in 0..2 {
+            free_after(probe.hoard(1 << 30));
+            assert_eq!(probe.count_reports().wait(), Ok(1));
+            assert!(is_poisoned(probe.report("more".into()).wait()));
+        }
 
-        free_after(probe.report_and_hoard("half".into(), 1 << 30));
-        assert!(matches!(probe.reports().wait(), Err(CallError::Poisoned { .. })));
-        // Each has 64 KiB of its own, which come back.
-        (0..20).for_each(|_| _ = free_after(Crate::new_on(&hart, "".into(), 0).hoard(1 << 30)));
-        assert!(free_after(Probe::new_on(&hart).hoard(1 << 30)) > free - (32 << 10));
+        let probe = Probe::new_on(&hart);
+        let free = free_after(probe.report_and_hoard("half".into(), 1 << 30));
+        assert!(is_poisoned(probe.count_reports().wait().map(drop)));
+        // Its 64 KiB are not used again, though its handle has gone.
+        free_after(Crate::new_on(&hart, "".into(), 0).hoard(1 << 30));
+        let taken = free - free_after(Probe::new_on(&hart).hoard(1 << 30));
+        assert!((64 << 10..72 << 10).contains(&taken), "{taken}");
         assert_eq!(counter.add(1).wait(), Ok(8));
     }
+    assert_usable(&universe);
+}
+
+/// It may have lent them to an interrupt or another core, for a scope that now never ends.
+#[test]
+fn the_slices_of_an_abandoned_call_are_never_written_again() {
+    let universe = start("qemu-riscv64:1");
+    let hart = universe.context("qemu-riscv64/0").unwrap();
+    let probe = Probe::new_on(&hart);
+    // In a call's first slot, and in a buffer that long calls share.
+    for words in [&[7][..], &[7; 100]] {
+        let place = || probe.address_of(words).wait().unwrap();
+        let usual = [place(), place()];
+        probe.hoard_beside(words, 1 << 30).wait().unwrap_err();
+        assert!(usual[0] == usual[1] && place() != usual[0]);
+    }
+    let mut shared = hart.share::<u64>(64).unwrap();
+    probe.hoard_beside(&shared, 1).wait().unwrap();
+    assert!(shared.get_mut().is_some());
+    probe.hoard_beside(&shared, 1 << 30).wait().unwrap_err();
+    assert!(shared.get_mut().is_none());
+}
+
+#[test]
+fn a_kernel_that_outgrows_its_harts_heap_ends_the_board_before_its_buffers_are_reused() {
+    let universe = start("qemu-riscv64:1");
+    let (hart, mut graph) = (universe.context("qemu-riscv64/0").unwrap(), universe.graph());
+    let (counter, data) = (Counter::new_on(&hart, 7), graph.buffer(vec![3; 100]));
+    counter.ready().wait().unwrap();
+    graph.add(codelet_tests::faults::hoard::task(data));
+    let (_, _, cause) = failure(graph.run());
+    assert!(cause.starts_with("the heap is full on qemu-riscv64/0: 1073741824 bytes"), "{cause}");
+    assert_eq!(graph.get(data), [3; 100]);
+    assert!(matches!(counter.get().wait(), Err(CallError::Lost { .. })));
     assert_usable(&universe);
 }
 

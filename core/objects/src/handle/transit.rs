@@ -81,8 +81,8 @@ impl Sources {
 impl Proxy {
     /// Step 2.
     pub fn accept(&self, sender: Life, directory: &Directory) {
-        let is_noted =
-            sender.system != 0 && !directory.roster().planes_of(sender.system).contains(&self.plane());
+        let is_noted = sender.system != 0
+            && !directory.roster().planes_of(sender.system).contains(&self.plane());
         if is_noted && let Some(&Ok(address)) = self.address.get() {
             let aim = Aim::Address(address, self.epoch);
             self.route.tell::<Accept>(aim, (self.route.holder(), sender), None);

@@ -117,7 +117,13 @@ where
                 match outcome {
                     Ok(Ok(_)) => {}
                     Ok(Err(panic)) => unit.fail(format_args!("{panic}")),
-                    Err(error) => unit.fail(format_args!("{error}")),
+                    // It still borrows its job, whose room the host would use again.
+                    Err(error) => {
+                        unit.halt(format_args!("{error}"));
+                        loop {
+                            block();
+                        }
+                    }
                 }
             }
             if has_run | owner.poll() | self.directory.pump_awaited() {

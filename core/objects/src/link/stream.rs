@@ -13,6 +13,7 @@ use alloc::vec::Vec;
 use zerocopy::IntoBytes;
 
 use super::{Lane, Slot, Small};
+use crate::Block;
 use crate::bytes::MAX_MESSAGE;
 use crate::handle::Source;
 use crate::message::{Body, Extra, Head, Message, SMALL};
@@ -44,6 +45,8 @@ pub struct Stream<L: ?Sized> {
     spare: Option<Box<Extra>>,
     /// Replies that have been sent, and may be asked for again.
     kept: Vec<Message>,
+    /// What abandoned calls at the other end were lent.
+    pub stranded: Vec<Arc<Block>>,
 }
 
 impl<L: Lane + ?Sized> Stream<L> {
@@ -57,6 +60,7 @@ impl<L: Lane + ?Sized> Stream<L> {
             due: 0,
             spare: None,
             kept: Vec::new(),
+            stranded: Vec::new(),
         }
     }
 

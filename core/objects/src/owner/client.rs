@@ -48,6 +48,7 @@ pub trait Client {
 pub fn client_on(lane: Box<impl Lane + 'static>) -> Box<dyn Client> {
     Box::new(ClientOn {
         stream: Stream::new(lane, None),
+        small: Some(Box::default()),
         deferred: Vec::new(),
         kept: Vec::new(),
         serial: 0,
@@ -56,6 +57,8 @@ pub fn client_on(lane: Box<impl Lane + 'static>) -> Box<dyn Client> {
 
 struct ClientOn<L> {
     stream: Stream<L>,
+    /// Room for a call. It is not on the stack, since one that is abandoned borrows it for good.
+    small: Option<Box<Small>>,
     /// Replies that wait for their handles. Their credit has gone back, or two owners that return
     /// each other's handles could each wait for the other's.
     deferred: Vec<(Message, Arc<Gate>)>,
@@ -86,22 +89,29 @@ impl<L: Lane> Client for ClientOn<L> {
     ) -> u32 {
         let mut depth = 0;
         self.stream.flush();
-        let (mut small, mut reply) = (Small::default(), Small::default());
+        let (mut small, mut reply) = (self.small.take().unwrap_or_default(), Small::default());
         for served in 0..BATCH {
             let head = match self.stream.receive_into(&mut small) {
                 Received::Plain => {
                     let call = (small.fresh_head(), small.bytes(), None);
-                    self.answer((objects, plane, site), call, &mut reply);
+                    if !self.answer((objects, plane, site), call, &mut reply) {
+                        Box::leak(small);
+                        return 0;
+                    }
                     small.head()
                 }
                 Received::Other(call) => self.answer_other((objects, plane, site), call),
-                Received::Nothing => return depth,
+                Received::Nothing => {
+                    self.small = Some(small);
+                    return depth;
+                }
             };
             depth = head.depth();
             if is_regular && depth == 0 && served < FAVOURS {
                 (0..PATIENCE).any(|_| self.stream.lane.has_mail());
             }
         }
+        self.small = Some(small);
         0
     }
 
@@ -116,16 +126,20 @@ impl<L: Lane> Client for ClientOn<L> {
 type Home<'a> = (&'a mut Objects, &'a Plane, &'a Site);
 
 impl<L: Lane> ClientOn<L> {
+    /// Returns `false` if the call was abandoned, so that its bytes must never be used again.
     #[inline(always)]
     fn answer(
         &mut self,
         (objects, plane, site): Home<'_>,
         (mut head, bytes, baggage): (Head, &[u8], Option<&mut Baggage>),
         reply: &mut Small,
-    ) {
+    ) -> bool {
         let service = plane.directory.table().services.get((head.code & Head::FUNCTION) as usize);
         head.code &= Head::STREAMING;
-        let Some(Some(service)) = service else { return self.fail(head, &CallError::malformed()) };
+        let Some(Some(service)) = service else {
+            self.fail(head, &CallError::malformed());
+            return true;
+        };
         let mut other = None;
         let mut call = FarCall {
             target: Target { objects, address: &mut head.object, plane, site },
@@ -136,7 +150,8 @@ impl<L: Lane> ClientOn<L> {
         };
         if let Err(cause) = sys::guard_fn(service.0, &mut call) {
             objects.abandon(&cause.error);
-            other = Some(Err(cause));
+            self.fail(Head { code: Head::ABANDONED, ..head }, &cause.error);
+            return false;
         }
         match other {
             None => _ = self.stream.send_small(head, reply),
@@ -146,11 +161,12 @@ impl<L: Lane> ClientOn<L> {
                 None => self.fail(head, &fault.error),
             },
         }
+        true
     }
 
     /// Answers a call that is long or has handles, and returns its head.
     #[inline(never)]
-    fn answer_other(&mut self, home: Home<'_>, call: Message) -> Head {
+    fn answer_other(&mut self, home: Home<'_>, mut call: Message) -> Head {
         if call.head.has(Head::RECEIPT) {
             self.take_receipt(call.head, (home.0.caller, home.1));
             return call.head;
@@ -158,7 +174,10 @@ impl<L: Lane> ClientOn<L> {
         let open = || Ok(encoding::open(&call, Some(home.1.directory.clone()))?);
         match sys::guard(open).flatten() {
             Ok((bytes, mut baggage)) => {
-                self.answer(home, (call.head, bytes, Some(&mut baggage)), &mut Small::default());
+                if !self.answer(home, (call.head, bytes, Some(&mut baggage)), &mut Small::default())
+                {
+                    core::mem::forget(call.body.extra().map(|it| core::mem::take(&mut it.bytes)));
+                }
             }
             Err(fault) => {
                 let code = if matches!(call.body, Body::Failed(_)) { Head::UNREAD } else { 0 };

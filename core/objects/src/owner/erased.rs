@@ -2,7 +2,6 @@
 
 use alloc::boxed::Box;
 use core::any::{Any, TypeId};
-use core::mem::ManuallyDrop;
 
 pub struct Erased {
     id: TypeId,
@@ -20,10 +19,9 @@ impl Erased {
         (self.id == TypeId::of::<T>()).then(|| unsafe { &mut *(&raw mut *self.object).cast() })
     }
 
-    /// Frees the object's own bytes, and leaks whatever it owns.
-    pub fn free_without_drop(self) {
-        // SAFETY: `ManuallyDrop` has the layout of what it wraps, and drops nothing.
-        drop(unsafe { Box::from_raw(Box::into_raw(self.object) as *mut ManuallyDrop<dyn Any>) });
+    /// Leaves the object where it is for good.
+    pub fn leak(self) -> &'static dyn Any {
+        Box::leak(self.object)
     }
 
     pub fn downcast<T: Any>(self) -> Option<Box<T>> {

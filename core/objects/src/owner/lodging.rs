@@ -16,7 +16,8 @@ impl Owner {
         /// Beyond every life that there will be, so that none gets a hold.
         const NEVER: Epoch = Epoch::after(1 << 29);
         let others = inboxes.lanes.extract_if(.., |(source, _)| source.life != HOST);
-        let mortals = others.map(|(source, _)| Life { epoch: NEVER, ..source.life }).chain([HOST]).collect();
+        let mortals =
+            others.map(|(source, _)| Life { epoch: NEVER, ..source.life }).chain([HOST]).collect();
         let mut owner = Self::new(inboxes, self.site);
         owner.objects.mortals = mortals;
         owner

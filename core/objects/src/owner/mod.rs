@@ -44,22 +44,35 @@ pub struct Target<'a> {
 }
 
 impl Target<'_> {
-    /// The object. `is_steady` says that `method` cannot change it.
+    /// Lends the object to a `&mut self` method.
     #[inline(always)]
-    pub fn with<T: Any, R>(
+    pub fn with<T: Any, R>(&mut self, method: impl FnOnce(&mut T) -> R) -> Result<R, Fault> {
+        self.objects.in_use = Some((*self.address, false));
+        let outcome = self.objects.get_as(*self.address).map(method);
+        self.objects.in_use = None;
+        outcome.ok_or_else(|| self.objects.absence(*self.address))
+    }
+
+    /// Lends it to a `&self` method. `is_steady` is the type's [`Steadiness`].
+    #[inline(always)]
+    pub fn share<T: Any, R>(
         &mut self,
         is_steady: bool,
-        method: impl FnOnce(&mut T) -> R,
+        method: impl FnOnce(&T) -> R,
     ) -> Result<R, Fault> {
         self.objects.in_use = Some((*self.address, is_steady));
-        let outcome = self.objects.get_as(*self.address).map(method);
+        let object = match self.objects.get_as(*self.address) {
+            Some(object) => Some(&*object),
+            None => self.objects.remains(*self.address),
+        };
+        let outcome = object.map(method);
         self.objects.in_use = None;
         outcome.ok_or_else(|| self.objects.absence(*self.address))
     }
 
     /// Takes the object, so that every handle to it is stale.
     pub fn take<T: Any>(&mut self) -> Result<T, Fault> {
-        self.with(true, |_: &mut T| ())?;
+        self.with(|_: &mut T| ())?;
         let object = self.objects.remove(*self.address).and_then(Erased::downcast);
         object.map(|object| *object).ok_or_else(|| CallError::Stale.into())
     }
@@ -105,11 +118,11 @@ impl Target<'_> {
     }
 }
 
-/// `Steadiness::<T>::IS_STEADY` says whether a `&T` cannot leave a `T` half changed.
+/// `Steadiness::<T>::IS_STEADY` says whether a `T` can be shared with code that has stopped half way.
 #[doc(hidden)]
 pub struct Steadiness<T>(PhantomData<T>);
 
-impl<T: RefUnwindSafe> Steadiness<T> {
+impl<T: RefUnwindSafe + Sync> Steadiness<T> {
     #[doc(hidden)]
     pub const IS_STEADY: bool = true;
 }
@@ -263,8 +276,12 @@ impl Owner {
                 depth = head.depth();
                 let target = &mut Target { objects, address: &mut head.object, plane, site };
                 let ran = sys::guard(|| parcel.run(target));
-                if let Err(error) = ran.inspect_err(|cause| objects.abandon(&cause.error)).flatten()
-                {
+                let abandon = |cause: &Fault| {
+                    objects.abandon(&cause.error);
+                    // Its slices stay borrowed too.
+                    core::mem::forget(parcel.extra().map(core::mem::take));
+                };
+                if let Err(error) = ran.inspect_err(abandon).flatten() {
                     parcel.fail(error);
                     head.code = Head::FAILED;
                 }

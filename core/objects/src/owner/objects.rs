@@ -28,8 +28,12 @@ struct Entry {
     object: Option<Erased>,
 }
 
-/// Stands for an object whose method panicked.
-struct Poison(String);
+/// Stands for an object whose method never returned.
+struct Poison {
+    cause: String,
+    /// The object, if that method shares it for good, and cannot have changed it.
+    remains: Option<&'static dyn Any>,
+}
 
 /// Stands for the region of this generation.
 struct Deed(u32);
@@ -102,7 +106,7 @@ impl Objects {
         let object = self.entry(address).and_then(|entry| entry.object.as_mut());
         let object = object.ok_or(if is_cleared { CallError::Closed } else { CallError::Stale })?;
         match object.get() {
-            Some(Poison(cause)) => Err(CallError::Poisoned { cause: cause.clone() }),
+            Some(Poison { cause, .. }) => Err(CallError::Poisoned { cause: cause.clone() }),
             None => Ok(()),
         }
     }
@@ -110,6 +114,12 @@ impl Objects {
     #[inline(always)]
     pub fn get_as<T: Any>(&mut self, address: Address) -> Option<&mut T> {
         self.entry(address)?.object.as_mut()?.get()
+    }
+
+    /// What `&self` methods can still use of an object that `get_as` does not find.
+    #[cold]
+    pub fn remains<T: Any>(&mut self, address: Address) -> Option<&'static T> {
+        self.get_as::<Poison>(address)?.remains?.downcast_ref()
     }
 
     /// Why `get_as` found nothing.
@@ -136,7 +146,9 @@ impl Objects {
 
     /// Takes away an object that may be half changed, and keeps the reason for its later callers.
     fn replace(&mut self, address: Address, cause: &CallError) -> Option<Erased> {
-        self.entry(address)?.object.replace(Erased::new(Poison(cause.to_string())))
+        self.entry(address)?
+            .object
+            .replace(Erased::new(Poison { cause: cause.to_string(), remains: None }))
     }
 
     /// Drops the object in use, whose method has panicked.
@@ -144,12 +156,15 @@ impl Objects {
         destroy(self.in_use.take().and_then(|(address, _)| self.replace(address, cause)));
     }
 
-    /// Gives up the object in use if its abandoned method may have changed it. Its destructor could
-    /// meet what no unwinding has put right, so it never runs.
+    /// Leaves the object in use to its abandoned method, whose borrow never ends. Others may go on
+    /// sharing one that is steady.
     #[cold]
     pub fn abandon(&mut self, cause: &CallError) {
-        if let Some((address, false)) = self.in_use.take() {
-            self.replace(address, cause).into_iter().for_each(Erased::free_without_drop);
+        let Some((address, is_steady)) = self.in_use.take() else { return };
+        let known = self.get_as::<Poison>(address).map(|poison| poison.remains);
+        let remains = known.unwrap_or_else(|| self.replace(address, cause).map(Erased::leak));
+        if let Some(poison) = self.get_as::<Poison>(address) {
+            poison.remains = remains.filter(|_| is_steady);
         }
     }
 

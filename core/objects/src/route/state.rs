@@ -233,6 +233,11 @@ impl State {
             return false;
         };
         let is_creation = locked.errand.as_ref().is_some_and(|errand| errand.creation.is_some());
+        if let (Wire::Far(stream), Some(errand)) = (&mut self.wire, &mut locked.errand)
+            && head.has(Head::ABANDONED)
+        {
+            stream.stranded.append(&mut errand.loans);
+        }
         // It is this end that had no room.
         if let Body::Failed(fault) = &mut reply.body {
             fault.error.note_run();

@@ -65,7 +65,7 @@ impl Session {
             id,
             phase,
             delivery: Delivery::default(),
-            letters: Stream::new(Box::new(PipeLane::on(&pipe))),
+            letters: Stream::new(Box::new(PipeLane::on(&pipe)), None),
             pipes: alloc::vec![pipe],
             bell,
             turn: 0,

@@ -101,7 +101,8 @@ fn only_an_object_that_a_shared_reference_cannot_spoil_is_steady() {
         Steadiness::<(Vec<String>, crate::ledger::LedgerHandle)>::IS_STEADY,
         Steadiness::<Cell<u8>>::IS_STEADY,
         Steadiness::<Vec<Box<RefCell<u8>>>>::IS_STEADY,
+        Steadiness::<*const u8>::IS_STEADY,
         Steadiness::<spin::mutex::SpinMutex<u8>>::IS_STEADY,
     ];
-    assert_eq!(verdicts, [true, false, false, false]);
+    assert_eq!(verdicts, [true, false, false, false, false]);
 }
