@@ -95,11 +95,30 @@ fn what_is_past_a_limit_is_refused_before_it_takes_memory() {
         (dot("a }".into()), "threads:1000000", "takes a count from 1 to 256"),
         (dot("a }".into()), &["process:16"; 17].join(","), "16 other entries"),
     ] {
-        let (sandbox, mut command) = (Sandbox::with(name, &text), std::process::Command::new("sh"));
-        command.args(["-ec", "ulimit -v 300000; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_codelet")]);
-        let output =
-            command.arg("run").arg(sandbox.path(name)).args(["--on", on]).output().unwrap();
-        let message = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.code() == Some(2) && message.contains(expected), "{message}");
+        assert_refused_under_a_cap(&Sandbox::with(name, &text), &[name, "--on", on], expected);
     }
+}
+
+#[test]
+fn a_file_past_its_limit_is_refused_before_it_is_read() {
+    let sandbox = Sandbox::with("g.dot", "digraph { a }");
+    // It is one hole, which takes no room.
+    std::fs::File::create(sandbox.path("vast.toml")).unwrap().set_len(17 << 30).unwrap();
+    for (arguments, expected) in [
+        (&["vast.toml"][..], "longer than the limit of 8589934592 bytes"),
+        (&["g.dot", "--on", "qemu-riscv64:1=vast.toml"], "the limit of 1073741824 bytes"),
+        (&["g.dot", "--on", "vast.toml"], "longer than"),
+        (&["g.dot", "--on", "vast.toml:1"], "longer than"),
+    ] {
+        assert_refused_under_a_cap(&sandbox, arguments, expected);
+    }
+}
+
+#[track_caller]
+fn assert_refused_under_a_cap(sandbox: &Sandbox, arguments: &[&str], expected: &str) {
+    let mut command = std::process::Command::new("sh");
+    command.args(["-ec", "ulimit -v 300000; exec \"$@\"", "sh", env!("CARGO_BIN_EXE_codelet")]);
+    let output = command.arg("run").args(arguments).current_dir(sandbox.path("")).output().unwrap();
+    let message = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(2) && message.contains(expected), "{message}");
 }

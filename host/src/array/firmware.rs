@@ -8,7 +8,6 @@ mod logs;
 mod strings;
 mod workshop;
 
-use std::fs;
 use std::path::Path;
 
 pub use build::{Build, Source};
@@ -20,6 +19,9 @@ pub use logs::Logs;
 
 use super::{Array, Kind};
 use crate::Error;
+use crate::description::Limited;
+
+const LONGEST_FILE: u64 = 1 << 30;
 
 /// A board's firmware. Processes need none.
 #[derive(Default)]
@@ -54,7 +56,7 @@ impl Program {
 
     /// Reads firmware that was linked for this kind's board.
     pub fn open(kind: &Kind, path: &Path) -> Result<Self, Error> {
-        let elf = fs::read(path).map_err(|cause| refusal(path, cause))?;
+        let elf = Limited::read_whole(path, LONGEST_FILE).map_err(|cause| refusal(path, cause))?;
         elf::check(&elf, kind.board()?).map_err(|cause| refusal(path, cause))?;
         let logs = strings::read(&elf).map_err(|cause| refusal(path, cause))?;
         Ok(Self { elf, logs })
@@ -62,7 +64,7 @@ impl Program {
 
     /// The built-in board that a file was linked for, if it was for one.
     pub fn built_in_board(path: &Path) -> Option<String> {
-        elf::built_in(elf::map_id(&fs::read(path).ok()?)?)
+        elf::built_in(elf::map_id(&Limited::read_whole(path, LONGEST_FILE).ok()?)?)
     }
 
     /// Puts the source line into a unit's report of a trap. Any other message stays as it is.

@@ -1,6 +1,7 @@
 //! The records of an image's `.codelet` section; see `codelet_core::signature`.
 
 mod excerpt;
+mod limited;
 mod values;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use object::{Object, ObjectSection, ReadCache, ReadRef};
 use serde::Deserialize;
 
 pub use excerpt::{Excerpt, printable};
+pub use limited::Limited;
 pub use values::Type;
 
 #[derive(Deserialize)]

@@ -1,12 +1,14 @@
 //! A buffer's contents outside the graph: in a raw file, in NumPy's `.npy`, or as JSON.
 
-use std::fs;
 use std::path::Path;
 
+use codelet_host::description::Limited;
 use serde_json::Value;
 
 use crate::tool::graph_file::Excerpt;
 use crate::tool::image::{Items, Type};
+
+const LONGEST_FILE: u64 = 16 << 30;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// Formats whose bytes are not their items, and would be misread as such.
@@ -89,7 +91,8 @@ impl Array {
 
     pub fn read(path: &Path, items: &Items) -> Result<Self, String> {
         let read = || {
-            let bytes = fs::read(path).map_err(|cause| cause.to_string())?;
+            let bytes =
+                Limited::read_whole(path, LONGEST_FILE).map_err(|cause| cause.to_string())?;
             let (size, Items { name, size: each, .. }) = (bytes.len() as u64, items);
             if bytes.starts_with(MAGIC) || has_extension(path, &["npy"]) {
                 Self::from_npy(bytes, items)

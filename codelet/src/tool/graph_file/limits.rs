@@ -1,5 +1,6 @@
 //! What a graph file may hold. The counts keep every index within 32 bits.
 
+pub const FILE_BYTES: u64 = 8 << 30;
 pub const TASKS: usize = 100_000_000;
 /// Counted as written, with repeats and with `{..} -> {..}` multiplied out.
 pub const EDGES: usize = 250_000_000;

@@ -16,9 +16,10 @@ mod stg;
 mod tests;
 mod wiring;
 
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+
+use codelet_host::description::Limited;
 
 use self::edges::Edges;
 use self::error::{Cause, Result};
@@ -63,7 +64,8 @@ impl GraphFile {
 
 /// Reads the graph at `path` in one pass, so `path` may name a pipe.
 pub fn read(path: &Path) -> Result<GraphFile, ReadError> {
-    let mut file = File::open(path).map_err(|error| Cause::Io(error).in_file(path))?;
+    let file = Limited::open(path, limits::FILE_BYTES);
+    let mut file = file.map_err(|error| Cause::Io(error).in_file(path))?;
     read_from(path, &mut file)
 }
 
@@ -75,7 +77,7 @@ pub fn refusal(path: &Path, line: Option<u64>, cause: String) -> ReadError {
     }
 }
 
-fn read_from(path: &Path, input: &mut dyn Read) -> Result<GraphFile, ReadError> {
+pub fn read_from(path: &Path, input: &mut dyn Read) -> Result<GraphFile, ReadError> {
     let mut source = Source::new(input);
     let draft = read_draft(path, &mut source);
     // A failed read looks like the end of the file to the readers, so it outranks their verdict.

@@ -10,6 +10,8 @@ mod cached;
 #[cfg(not(loom))]
 mod far;
 #[cfg(not(loom))]
+mod hostile;
+#[cfg(not(loom))]
 mod kills;
 #[allow(unsafe_code)]
 mod lanes;
@@ -24,14 +26,4 @@ mod near;
 mod serial;
 mod threads;
 
-use codelet_objects::{CallError, Lend, Object, Pending, Plane};
-
-mod __private {
-    pub use codelet_core::buffer::Mode;
-    pub use codelet_core::kernel::{Fingerprint, Function, Item, Service};
-    pub use codelet_core::signature;
-    pub use codelet_objects::{
-        Fault, Method, Operation, RawHandle, Slices, Steadiness, Target, Unsteady, postcard_schema,
-        serde, serve,
-    };
-}
+include!("prelude.rs");

@@ -1,0 +1,5 @@
+//! Graphviz DOT files.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|text: &[u8]| codelet_fuzz::read_graph("g.dot", text));
