@@ -66,7 +66,7 @@ impl Cached {
     }
 
     /// Whether every store has reached the RAM.
-    #[cfg_attr(miri, expect(dead_code))]
+    #[cfg_attr(miri, allow(dead_code))]
     pub fn is_clean(&self) -> bool {
         !(0..self.stored.len()).any(|line| self.is_dirty(line))
     }

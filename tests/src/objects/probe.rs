@@ -85,8 +85,9 @@ impl Probe {
         core::hint::black_box(Vec::<u8>::with_capacity(bytes));
     }
 
-    pub fn hoard_beside(&self, _words: &[u64], bytes: usize) {
+    pub fn hoard_beside(&self, words: &[u64], bytes: usize) -> u64 {
         self.hoard(bytes);
+        self.address_of(words)
     }
 
     pub fn count_reports(&self) -> usize {

@@ -92,10 +92,10 @@ fn the_slices_of_an_abandoned_call_are_never_written_again() {
     let probe = Probe::new_on(&hart);
     // In a call's first slot, and in a buffer that long calls share.
     for words in [&[7][..], &[7; 100]] {
-        let place = || probe.address_of(words).wait().unwrap();
-        let usual = [place(), place()];
-        probe.hoard_beside(words, 1 << 30).wait().unwrap_err();
-        assert!(usual[0] == usual[1] && place() != usual[0]);
+        let place = |bytes| probe.hoard_beside(words, bytes).wait();
+        let usual = [place(1), place(1)];
+        place(1 << 30).unwrap_err();
+        assert!(usual[0] == usual[1] && place(1).unwrap() != usual[0].clone().unwrap());
     }
     let mut shared = hart.share::<u64>(64).unwrap();
     probe.hoard_beside(&shared, 1).wait().unwrap();
@@ -137,8 +137,9 @@ fn a_result_that_its_caller_has_no_room_for_can_be_asked_for_again() {
     let agent = reports.agent(&hart);
     for owner in ["host/0", "process/0"].map(|name| universe.context(name).unwrap()) {
         let (probe, journal) = (Probe::new_on(&owner), Journal::of(&owner));
-        // The first reply has no room, and the second has none once it is decoded.
-        for size in [MIB / 8, MIB / 40] {
+        // The first reply has no room. The second has none once it is decoded, whichever hart's heap
+        // it has come into.
+        for size in [MIB / 8, MIB / 32] {
             let mut regions = fill(&hart);
             agent.fetch(probe.clone(), size, Vec::new());
             reports.expect(r#"(["qemu-riscv64/0", "qemu-riscv64/0"], None)"#);

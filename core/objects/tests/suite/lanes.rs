@@ -5,55 +5,21 @@
 //! how it would sleep is among `codelet-core`'s models.
 
 use std::ptr::NonNull;
-#[cfg(not(loom))]
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::{AtomicBool, Ordering, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use codelet_core::mailbox::{Bells, Doorbell};
-use codelet_core::memory::{LINE, Memory};
+use codelet_core::memory::LINE;
 use codelet_core::package::Endpoint;
 use codelet_core::sleep::Activity;
 use codelet_core::window::Layout;
 use codelet_objects::link::{Charter, Mapped, Switchboard};
-use codelet_objects::{Directory, Epoch, Inboxes, Owner, Roster, Setup, SystemEntry};
-#[cfg(loom)]
-use loom::sync::atomic::AtomicU32;
+use codelet_objects::{Block, Directory, Epoch, Inboxes, Owner, Roster, Setup, SystemEntry};
 
 use crate::latch::Latch;
 use crate::ledger::{IMAGE, Ledger, LedgerHandle, site};
 use crate::threads::{block_on, model, spawn};
-
-/// Zeros, which are empty rings. A word is made when it is first used, since each fence costs loom
-/// a look at every word that there is.
-struct Words(Vec<OnceLock<AtomicU32>>);
-
-impl Words {
-    fn word(&self, at: usize) -> &AtomicU32 {
-        self.0[at].get_or_init(|| AtomicU32::new(0))
-    }
-}
-
-impl Memory for Words {
-    fn words(&self) -> usize {
-        self.0.len()
-    }
-
-    fn load(&self, at: usize, order: Ordering) -> u32 {
-        self.word(at).load(order)
-    }
-
-    fn store(&self, at: usize, value: u32, order: Ordering) {
-        self.word(at).store(value, order);
-    }
-}
-
-// SAFETY: there is no base.
-unsafe impl Mapped for Words {
-    fn base(&self) -> Option<NonNull<u32>> {
-        None
-    }
-}
+use crate::words::{Words, zeros};
 
 /// The guest's doorbell. The host's service is always awake, so no one rings for it.
 impl Doorbell for Latch {
@@ -82,7 +48,7 @@ impl Window {
         let charter = Charter { births: Vec::new(), roster, inside: 1..2, has_barrier: false };
         let call_words = charter.words().next_multiple_of(LINE) as u32;
         let layout = Layout { units: 1, polls: 0, call_words, local: 0 };
-        let memory = Arc::new(Words((0..layout.jobs()).map(|_| OnceLock::new()).collect()));
+        let memory = zeros(layout.jobs() + LINE);
         let bell = Arc::<Latch>::default();
         let board = Switchboard::new(charter, Bells::new(memory, layout, bell.clone()));
         Self { board, bell, is_over: Arc::default() }
@@ -90,6 +56,16 @@ impl Window {
 
     fn join(&self, system: u16, epoch: Epoch) -> (Directory, Inboxes) {
         let epoch_of = |system| if system == 0 { Epoch::default() } else { epoch };
+        let board = self.board.clone();
+        let allocator = move |_: (u16, &str), size: usize| {
+            let Bells { memory, layout, .. } = &board.bells;
+            assert!(size <= 4 * LINE);
+            // SAFETY: the window's last line is for the one buffer that a test has, which keeps it.
+            Some(Ok(unsafe {
+                let start = memory.base()?.add(layout.jobs()).cast();
+                Block::new(NonNull::slice_from_raw_parts(start, size), Box::new(memory.clone()))
+            }))
+        };
         let setup = Setup {
             roster: self.board.charter.roster.clone(),
             system,
@@ -97,7 +73,7 @@ impl Window {
             lane: &mut |caller, owner| self.board.lane_in(epoch, caller, owner, caller == system),
             // The only near calls bring the news of a restart, to a plane that has no objects.
             bell: &mut |_| Box::new(|| ()),
-            allocator: Box::new(|_, _| None),
+            allocator: Box::new(allocator),
         };
         let (directory, mut inboxes) = Directory::in_epochs(setup, &epoch_of);
         (directory, inboxes.remove(0))
@@ -181,6 +157,21 @@ fn a_reply_that_is_longer_than_the_ring_passes_whole() {
     model(1, || {
         with_far_ledger(&[2; 110], |ledger| assert_eq!(ledger.push(2).wait(), Ok(vec![2; 111])));
     });
+}
+
+#[test]
+#[cfg(not(loom))]
+fn a_lent_buffer_is_read_where_it_lies() {
+    let window = Window::new();
+    let ((host, _inboxes), (_guest, inboxes)) =
+        [0, 1].map(|system| window.join(system, Epoch::default())).into();
+    let (plane, mut owner) = (host.context("guest").unwrap(), Owner::new(inboxes, site()));
+    let mut shared = plane.share::<u8>(3).unwrap();
+    shared.get_mut().unwrap().fill(5);
+    let mut call = Ledger::open_on(plane, 1).inspect(&shared);
+    let result = std::iter::repeat_with(|| (owner.poll(), call.try_take()).1).flatten().next();
+    assert_eq!(result, Some(Ok((shared.as_ptr().addr(), vec![5; 3]))));
+    shared.get_mut().unwrap().fill(6);
 }
 
 /// The last life has left a call unread, and the two ends begin the new epoch at once.

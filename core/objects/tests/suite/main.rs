@@ -25,5 +25,7 @@ mod near;
 #[cfg(not(loom))]
 mod serial;
 mod threads;
+#[cfg_attr(loom, allow(unsafe_code))]
+mod words;
 
 include!("prelude.rs");
