@@ -44,7 +44,8 @@ fn errors(source: &Path, dependencies: &Path, library: &Path) -> String {
             text += &format!("    {note}\n");
         }
     }
-    text
+    // rustc spells a path out if any crate, however distant, has another item of that name.
+    text.replace("`codelet::", "`")
 }
 
 #[test]

@@ -13,7 +13,8 @@ pub fn explain(elf: &[u8], message: &str) -> Option<String> {
     let [pc, caller] = [pc, caller].map(|digits| u64::from_str_radix(digits, 16).ok());
     // A return address is just past its call.
     let lines = lines_at(elf, [pc?, caller?.saturating_sub(1)]).unwrap_or_default();
-    let own = lines.iter().find(|line| !line.starts_with("/rust"));
+    // With the `rust-src` component, the library's paths are the toolchain's own.
+    let own = lines.iter().find(|line| !line.starts_with("/rust") && !line.contains("/rustlib/"));
     Some(own.or(lines.first()).map_or(start.into(), |line| format!("{start} in {line}")))
 }
 
