@@ -1,5 +1,6 @@
 //! A kernel with its arguments, some of which may be the results of tasks that have yet to run.
 
+use core::convert::Infallible;
 use core::marker::PhantomData;
 
 use postcard::ser_flavors::Flavor;
@@ -222,19 +223,21 @@ pub fn encode(value: &impl Serialize, sink: impl FnMut(&[u8])) -> Result<(), Une
 
     impl<F: FnMut(&[u8])> Flavor for Sink<F> {
         type Output = ();
+        type PushError = Infallible;
+        type FinalizeError = Infallible;
 
         #[inline]
-        fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        fn try_push(&mut self, byte: u8) -> Result<(), Infallible> {
             self.try_extend(&[byte])
         }
 
         #[inline]
-        fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        fn try_extend(&mut self, bytes: &[u8]) -> Result<(), Infallible> {
             self.0(bytes);
             Ok(())
         }
 
-        fn finalize(self) -> postcard::Result<()> {
+        fn finalize(self) -> Result<(), Infallible> {
             Ok(())
         }
     }

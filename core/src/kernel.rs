@@ -19,10 +19,7 @@ use crate::view::Merge;
 /// Decodes a call's plain values.
 #[inline]
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, BadArguments> {
-    match postcard::take_from_bytes(bytes) {
-        Ok((values, [])) => Ok(values),
-        _ => Err(BadArguments),
-    }
+    postcard::from_bytes_exact(bytes).map_err(|_| BadArguments)
 }
 
 /// A generated function that unpacks a call and runs it.
@@ -211,19 +208,9 @@ impl<E: Display> Outcome for Result<(), E> {
     }
 }
 
-/// For `|| panic!()`. Stable Rust can name `!` only as what a function returns.
-impl Outcome for <fn() -> ! as never::Returns>::Output {
+/// For `|| panic!()`.
+impl Outcome for ! {
     fn error(&self) -> Option<&dyn Display> {
         None
-    }
-}
-
-mod never {
-    pub trait Returns {
-        type Output;
-    }
-
-    impl<T> Returns for fn() -> T {
-        type Output = T;
     }
 }

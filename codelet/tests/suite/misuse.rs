@@ -16,10 +16,12 @@ fn files_in(directory: &Path, extension: &str) -> impl Iterator<Item = PathBuf> 
 }
 
 /// Each error's file, line and words, and the notes that point nowhere else.
-fn errors(source: &Path, dependencies: &Path, library: &Path) -> String {
+fn errors(source: &Path, dependencies: &[PathBuf], library: &Path) -> String {
     let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
     rustc.args(["--edition=2024", "--crate-type=lib", "--error-format=json", "--emit=metadata=-"]);
-    rustc.arg("-L").arg(dependencies).arg("--extern").arg(format!("codelet={}", library.display()));
+    rustc
+        .args(dependencies.iter().map(|directory| format!("-Ldependency={}", directory.display())));
+    rustc.arg(format!("--extern=codelet={}", library.with_extension("rmeta").display()));
     rustc.env("CARGO_PKG_NAME", "misuse").arg(source);
     let output = String::from_utf8(rustc.output().unwrap().stderr).unwrap();
     let mut text = String::new();
@@ -44,17 +46,24 @@ fn errors(source: &Path, dependencies: &Path, library: &Path) -> String {
             text += &format!("    {note}\n");
         }
     }
-    // rustc spells a path out if any crate, however distant, has another item of that name.
-    text.replace("`codelet::", "`")
+    // How rustc spells an item's path depends on every crate that it can see, so only its name is kept.
+    let is_in_module = |it: char| it.is_ascii_lowercase() || it == '_';
+    let pieces = text.split_inclusive("::").map(|piece| {
+        let before = piece.strip_suffix("::").map(|it| it.trim_end_matches(is_in_module));
+        before
+            .filter(|it| !it.ends_with(|it: char| it.is_alphanumeric() || it == '>'))
+            .unwrap_or(piece)
+    });
+    pieces.collect()
 }
 
 #[test]
 fn misuse_is_a_compile_error_at_the_users_line() {
-    let dependencies = env::current_exe().unwrap().with_file_name("");
-    let is_ours =
-        |path: &PathBuf| path.file_name().unwrap().to_string_lossy().starts_with("libcodelet-");
-    let built = |path: &PathBuf| path.metadata().and_then(|file| file.modified()).unwrap();
-    let library = files_in(&dependencies, "rlib").filter(is_ours).max_by_key(built).unwrap();
+    let library = example_common::testing::newest_built("codelet", "libcodelet-", "rlib");
+    // Each crate has been built in a directory of its own.
+    let list = |directory: PathBuf| fs::read_dir(directory).unwrap().map(|it| it.unwrap().path());
+    let packages = list(library.ancestors().nth(4).unwrap().into()).filter(|it| it.is_dir());
+    let dependencies = Vec::from_iter(packages.flat_map(list).map(|unit| unit.join("out")));
     let sources = Vec::from_iter(files_in(Path::new("tests/misuse"), "rs"));
     assert!(!sources.is_empty());
     for source in sources {

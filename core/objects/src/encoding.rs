@@ -11,11 +11,12 @@
 use alloc::boxed::Box;
 use alloc::sync::Arc;
 use alloc::vec::Vec;
+use core::convert::Infallible;
 use core::mem::needs_drop;
 
 use codelet_core::buffer::Plain;
-use postcard::Serializer;
 use postcard::ser_flavors::Flavor;
+use postcard::{BufferFull, Serializer};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use zerocopy::{FromBytes, IntoBytes};
@@ -92,21 +93,23 @@ struct Append<'a> {
 
 impl Flavor for Append<'_> {
     type Output = ();
+    type PushError = BufferFull;
+    type FinalizeError = Infallible;
 
     #[inline(never)]
-    fn try_extend(&mut self, data: &[u8]) -> postcard::Result<()> {
+    fn try_extend(&mut self, data: &[u8]) -> Result<(), BufferFull> {
         self.bytes.extend(data).map_err(|error| {
             *self.refusal = Some(error);
-            postcard::Error::SerializeBufferFull
+            BufferFull
         })
     }
 
     #[inline(always)]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+    fn try_push(&mut self, byte: u8) -> Result<(), BufferFull> {
         if self.bytes.push_within(byte) { Ok(()) } else { self.try_extend(&[byte]) }
     }
 
-    fn finalize(self) -> postcard::Result<()> {
+    fn finalize(self) -> Result<(), Infallible> {
         Ok(())
     }
 }
@@ -130,24 +133,28 @@ struct Wordwise<'a> {
 }
 
 impl Flavor for Wordwise<'_> {
-    type Output = ();
+    /// The bytes that it has written.
+    type Output = usize;
+    type PushError = BufferFull;
+    type FinalizeError = Infallible;
 
     #[inline(always)]
-    fn try_extend(&mut self, data: &[u8]) -> postcard::Result<()> {
+    fn try_extend(&mut self, data: &[u8]) -> Result<(), BufferFull> {
         data.iter().try_for_each(|&byte| self.try_push(byte))
     }
 
     #[inline(always)]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+    fn try_push(&mut self, byte: u8) -> Result<(), BufferFull> {
         let (word, shift) = (self.used / 4, self.used % 4 * 8);
         self.last = self.last & ((1 << shift) - 1) | u32::from(byte) << shift;
-        *self.room.get_mut(word).ok_or(postcard::Error::SerializeBufferFull)? = self.last.to_le();
+        *self.room.get_mut(word).ok_or(BufferFull)? = self.last.to_le();
         self.used += 1;
         Ok(())
     }
 
-    fn finalize(self) -> postcard::Result<()> {
-        Ok(())
+    #[inline(always)]
+    fn finalize(self) -> Result<usize, Infallible> {
+        Ok(self.used)
     }
 }
 
@@ -159,8 +166,8 @@ pub fn encode_small<T: Serialize>(value: &T, small: &mut Small) -> bool {
         && small.fill(
             #[inline(always)]
             |room| {
-                let mut serializer = Serializer { output: Wordwise { room, used: 0, last: 0 } };
-                value.serialize(&mut serializer).ok().map(|()| serializer.output.used)
+                let mut serializer = Serializer::from_flavor(Wordwise { room, used: 0, last: 0 });
+                value.serialize(&mut serializer).ok().and_then(|()| serializer.finalize().ok())
             },
         )
 }
@@ -184,7 +191,7 @@ pub fn encode<T: Serialize>(
 
 /// Encodes an error, in memory that is kept in reserve for this.
 pub fn encode_error(error: &CallError) -> Body {
-    let bytes = postcard::to_extend(error, Vec::new()).expect("an error can be encoded");
+    let bytes = postcard::to_vec(error).expect("an error can be encoded");
     Body::Large(Box::new(Extra { bytes: Bytes::copy_of(&bytes), ..Extra::default() }))
 }
 

@@ -33,7 +33,7 @@ impl Board {
         let Self { open, left, right } = self;
         let mut safe = open & !(left | right);
         core::iter::from_fn(move || {
-            let queen = safe & safe.wrapping_neg();
+            let queen = safe.isolate_lowest_one();
             safe ^= queen;
             (queen != 0).then_some(Self {
                 open: open ^ queen,

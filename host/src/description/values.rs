@@ -163,7 +163,7 @@ impl fmt::Display for Type {
 }
 
 fn put(out: &mut Vec<u8>, value: impl Serialize) {
-    *out = postcard::to_extend(&value, std::mem::take(out)).expect("a vector can grow");
+    postcard::to_extend(&value, out).expect("a vector can grow");
 }
 
 fn take<'a, T: Deserialize<'a>>(bytes: &mut &'a [u8]) -> Option<T> {

@@ -19,11 +19,11 @@ use super::tasks::{Body, KernelCall, Record, Tasks};
 use crate::runtime::{Ending, Firing, Stop};
 
 /// Most tasks' values are this short, and threads would contend for the heap.
-pub type Bytes = SmallVec<[u8; 64]>;
+pub type Bytes = SmallVec<u8, 64>;
 
 /// A task's result, once it has run.
 #[derive(Default)]
-pub struct Encoded(pub Option<SmallVec<[u8; 16]>>);
+pub struct Encoded(pub Option<SmallVec<u8, 16>>);
 
 impl Encoded {
     #[track_caller]
@@ -82,7 +82,7 @@ impl fmt::Write for Nearby<'_> {
 
 impl Venue for Nearby<'_> {
     fn record(&mut self, bytes: &[u8]) {
-        self.steps.extend_from_slice(bytes);
+        self.steps.extend_from_slice_copy(bytes);
     }
 
     fn is_cancelled(&self) -> bool {
@@ -221,12 +221,12 @@ impl Tasks<'_> {
         }
         let mut from = 0;
         for (&word, &at) in record.uses.iter().zip(call.holes) {
-            values.extend_from_slice(&call.values[from..at as usize]);
+            values.extend_from_slice_copy(&call.values[from..at as usize]);
             // SAFETY: the caller's.
-            values.extend_from_slice(unsafe { self.result(word) });
+            values.extend_from_slice_copy(unsafe { self.result(word) });
             from = at as usize;
         }
-        values.extend_from_slice(&call.values[from..]);
+        values.extend_from_slice_copy(&call.values[from..]);
         values
     }
 

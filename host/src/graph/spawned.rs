@@ -34,7 +34,7 @@ enum Item<'a> {
 }
 
 /// A task that only returns a value needs no heap.
-type Items<'a> = smallvec::SmallVec<[Item<'a>; 1]>;
+type Items<'a> = smallvec::SmallVec<Item<'a>, 1>;
 
 /// What was spawned, and what was returned.
 fn read(mut bytes: &[u8]) -> Option<(Items<'_>, Option<Value<'_>>)> {

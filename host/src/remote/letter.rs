@@ -143,7 +143,7 @@ pub enum Outcome {
 
 impl Letter {
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_extend(self, Vec::with_capacity(64)).expect("a letter can be encoded")
+        postcard::to_vec(self).expect("a letter can be encoded")
     }
 
     /// The letter, and the bytes that follow it.

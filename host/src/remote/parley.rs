@@ -44,7 +44,7 @@ impl Parley {
     }
 
     pub fn say(&mut self, message: &impl Serialize) -> io::Result<()> {
-        let body = postcard::to_extend(message, Vec::new()).map_err(io::Error::other)?;
+        let body = postcard::to_vec(message).map_err(io::Error::other)?;
         let head = [VERSION, body.len() as u32].map(u32::to_le_bytes);
         self.wire.send(&[head.as_flattened(), &body].concat())?;
         let deadline = Instant::now() + PATIENCE;

@@ -345,7 +345,7 @@ impl Runtime {
             None => counters.for_each(drop),
             Some(remains) => {
                 let counters =
-                    Some((counters.collect(), contents.round)).filter(|_| frame.replaces.is_none());
+                    frame.replaces.is_none().then_some((counters.collect(), contents.round));
                 let before = contents.effort.filter(|_| !frame.run.has_failed());
                 *lock(remains) = Remains {
                     counters,

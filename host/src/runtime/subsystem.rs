@@ -21,8 +21,7 @@ use super::wake::Doorbell;
 use crate::plan::Plan;
 
 /// A thread's queue and slot are inline. On the heap they would share cache lines with another's.
-pub type Manager =
-    manager::Manager<SmallVec<[(Reach, Heap); 1]>, SmallVec<[UnitState; 1]>, Accounts>;
+pub type Manager = manager::Manager<SmallVec<(Reach, Heap), 1>, SmallVec<UnitState, 1>, Accounts>;
 
 pub struct Heap(BinaryHeap<Reverse<Ready>>);
 

@@ -415,7 +415,7 @@ impl Runtime {
         let (frame, mut mailed) = (&ticket.frame, Vec::new());
         // The frame may close as soon as the last has arrived.
         let successors = frame.plan.successors(ticket.cluster).iter().copied();
-        for next in SmallVec::<[u32; 8]>::from_iter(successors.filter(|&next| is_due(next))) {
+        for next in SmallVec::<u32, 8>::from_iter(successors.filter(|&next| is_due(next))) {
             let home = frame.plan.home(next);
             self.subsystems[home].turn().arrive(frame.cluster(next));
             mailed.extend((!mailed.contains(&home)).then_some(home));

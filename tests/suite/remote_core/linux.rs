@@ -298,7 +298,10 @@ impl Drop for Core {
 /// What the kernel's ELF loader asks of an image, and a Cortex-M that boots from address 0.
 pub fn check_loadable(elf: &[u8], memories: &[Range<u32>]) -> Result<(), Errno> {
     let file = ElfFile32::<LittleEndian>::parse(elf).map_err(|_| Errno::INVAL)?;
-    let loads = file.elf_program_headers().iter().filter(|it| it.p_type(LittleEndian) == 1);
+    let loads = file
+        .elf_program_headers()
+        .iter()
+        .filter(|it| it.p_type(LittleEndian) == object::elf::PT_LOAD);
     let loads = Vec::from_iter(loads.map(|it| {
         let start = it.p_paddr(LittleEndian);
         (start..start + it.p_memsz(LittleEndian), it.data(LittleEndian, elf).unwrap())

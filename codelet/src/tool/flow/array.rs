@@ -182,7 +182,7 @@ pub fn header(path: &Path, shape: &[u64], items: &Items) -> Result<Vec<u8>, Stri
     }
     let (number, lanes) =
         numbers(items).map_err(|cause| format!("cannot write {path:?}: {cause}"))?;
-    let lengths = shape.iter().chain(Some(&lanes).filter(|_| lanes > 1));
+    let lengths = shape.iter().chain((lanes > 1).then_some(&lanes));
     let (code, shape) = (code(&number), String::from_iter(lengths.map(|it| format!("{it}, "))));
     let text = format!("{{'descr': '<{code}', 'fortran_order': False, 'shape': ({shape}), }}");
     // The data is aligned to 64 bytes.
@@ -197,7 +197,7 @@ pub fn to_json(bytes: &[u8], shape: &[u64], items: &Items) -> Value {
     let byte = || (Type::number("u8").expect("it is a number"), items.size);
     let (number, lanes) = numbers(items).unwrap_or_else(|_| byte());
     let mut values = Vec::from_iter(bytes.chunks(number.size()).map(|it| number.show_plain(it)));
-    let inner = shape.iter().skip(1).chain(Some(&lanes).filter(|_| lanes > 1));
+    let inner = shape.iter().skip(1).chain((lanes > 1).then_some(&lanes));
     for &length in inner.rev() {
         values = values.chunks(length.max(1) as usize).map(Value::from).collect();
     }

@@ -46,7 +46,7 @@ fn with_type<R>(parameter: usize, check: impl FnOnce(&Type) -> R) -> R {
 }
 
 fn encoded(value: impl Serialize) -> Vec<u8> {
-    postcard::to_extend(&value, Vec::new()).unwrap()
+    postcard::to_vec(&value).unwrap()
 }
 
 #[test]

@@ -133,7 +133,7 @@ impl Charter {
     }
 
     fn encode(&self) -> Vec<u8> {
-        postcard::to_extend(self, Vec::new()).expect("a charter can be encoded")
+        postcard::to_vec(self).expect("a charter can be encoded")
     }
 
     fn text_words(&self) -> usize {

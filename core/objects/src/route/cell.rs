@@ -112,7 +112,7 @@ impl Cell {
 }
 
 struct Aftermath {
-    later: smallvec::SmallVec<[Later; 2]>,
+    later: smallvec::SmallVec<Later, 2>,
     directory: crate::directory::WeakDirectory,
     /// The state, if that was its last use.
     remains: Option<Box<State>>,

@@ -85,7 +85,7 @@ pub struct State {
     /// Whether the universe has closed it.
     pub is_over: bool,
     pub containers: Containers,
-    pub later: SmallVec<[Later; 2]>,
+    pub later: SmallVec<Later, 2>,
     /// Whether a call can go at once, and a turn of the lock can end with nothing more to do. The
     /// end of a turn sets it, and all but a plain call's steps clear it.
     pub is_calm: bool,
@@ -260,6 +260,10 @@ impl State {
         if head.has(Head::DEFERRED) {
             self.deferred += 1;
             self.urge(head.container);
+            // A corrupt one may have come with a receipt, which takes this lock as it is dropped.
+            if !reply.is_inert() {
+                self.later.push(Later::Drop(Box::new(reply)));
+            }
         } else {
             self.fill(head.container, reply);
         }

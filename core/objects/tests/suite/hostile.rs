@@ -114,3 +114,22 @@ fn no_calls_or_replies_harm_their_receiver() {
         withstand(&input);
     }
 }
+
+#[test]
+#[cfg_attr(miri, ignore = "it is slow")]
+fn no_mix_of_flags_harms_its_receiver() {
+    const FLAGS: [u32; 7] = [17, 18, 19, 28, 29, 30, 31];
+    for (mix, container) in (0..1 << FLAGS.len()).flat_map(|mix| [0, 1, 2].map(|it| (mix, it))) {
+        let flags = (0..).zip(FLAGS).map(|(at, bit)| (mix >> at & 1) << bit).sum();
+        for (side, size) in
+            [0, 1].into_iter().flat_map(|side| [0, 8, u32::MAX].map(|it| (side, it)))
+        {
+            // The first answers the constructor, so that the calls on its object go out.
+            let input = [[0, 0, 0, 1, 0], [container, flags, 0, 1, size]].map(|head: [u32; 5]| {
+                let slot: Slot = std::array::from_fn(|at| *head.get(at).unwrap_or(&0));
+                [vec![side], slot.map(u32::to_le_bytes).concat()].concat()
+            });
+            withstand(&input.concat());
+        }
+    }
+}

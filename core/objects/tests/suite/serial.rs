@@ -380,10 +380,10 @@ fn junk_ends_at_worst_its_session() {
         let ledger = bench.attach().find::<Ledger>("ledger");
         let mut random = Rng::with_seed(seed);
         // Bytes that are no frames change nothing.
-        for wire in 0..2 {
+        for (_, bytes, ..) in &mut bench.wires {
             let zeros = random.usize(2..400);
             let mut byte = || if random.usize(..zeros) == 0 { 0 } else { random.u8(..) };
-            bench.wires[wire].1.extend((0..600).map(|_| byte()));
+            bytes.extend((0..600).map(|_| byte()));
         }
         assert_eq!(bench.wait(ledger.push(2)), Ok(vec![1, 2]));
 

@@ -72,10 +72,7 @@ impl Program {
     /// What it takes of the board that it was opened for.
     pub fn sizes(&self, board: &Board) -> Sizes {
         let file = File::parse(&*self.elf).expect("it was read when it was opened");
-        let is_loaded = |section: &object::Section<'_, '_>| {
-            let alloc = u64::from(object::elf::SHF_ALLOC);
-            matches!(section.flags(), SectionFlags::Elf { sh_flags } if sh_flags & alloc != 0)
-        };
+        let is_loaded = |section: &object::Section<'_, '_>| matches!(section.flags(), SectionFlags::Elf { sh_flags, .. } if sh_flags.contains(object::elf::SHF_ALLOC));
         let (mut sizes, sections) = (Sizes::default(), || file.sections().filter(is_loaded));
         for section in sections() {
             *match section.kind() {

@@ -23,7 +23,7 @@ pub fn read(elf: &[u8]) -> Result<Option<Table>, Box<dyn Error>> {
         let (mut header, start) = (*strings, strings.sh_addr(LE));
         header.sh_addr.set(LE, 0);
         let mut moved = symbols.data_as_array::<Sym64<LE>, _>(LE, elf)?.to_vec();
-        for symbol in moved.iter_mut().filter(|it| usize::from(it.st_shndx.get(LE)) == index.0) {
+        for symbol in moved.iter_mut().filter(|it| usize::from(it.st_shndx.get(LE).0) == index.0) {
             symbol.st_value.set(LE, symbol.st_value.get(LE).wrapping_sub(start));
         }
         for (old, new) in [

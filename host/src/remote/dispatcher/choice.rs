@@ -53,7 +53,7 @@ impl Chooser {
         &Post { links, now, .. }: &Post<'_>,
     ) -> Result<Forecast, String> {
         let ((record, call), tasks, task) = (kernel_of(ticket), ticket.tasks(), ticket.task());
-        let (mut needed, mut held) = (0, SmallVec::<[(Machine, u64); 8]>::new());
+        let (mut needed, mut held) = (0, SmallVec::<(Machine, u64), 8>::new());
         for &word in record.loans().iter().filter(|word| is_read(word.mode())) {
             let Some((spread, area)) = tasks.store.spread(word) else { continue };
             // What is written stays where it goes, and others will have to follow it.

@@ -34,7 +34,7 @@ use sending::{Caches, Trip};
 const JOBS_AHEAD: usize = 512;
 const BYTES_AHEAD: u64 = 64 << 20;
 
-type Ids = SmallVec<[Id; 4]>;
+type Ids = SmallVec<Id, 4>;
 
 enum Stage {
     Away,
@@ -172,7 +172,7 @@ impl Dispatcher {
 
     /// Lands a flight if it can, and all that that lets land.
     fn land(&mut self, id: Id) {
-        let mut next: SmallVec<[Id; 8]> = [id].into_iter().collect();
+        let mut next: SmallVec<Id, 8> = [id].into_iter().collect();
         while let Some(id) = next.pop() {
             let can_land = |flight: &Flight| {
                 flight.unlanded == 0

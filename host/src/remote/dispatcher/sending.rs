@@ -26,11 +26,11 @@ pub struct Trip {
     pub link: Arc<Link>,
     pub forecast: Forecast,
     /// Its result as a stock: where it runs, then wherever that has been forwarded.
-    pub marks: SmallVec<[Arc<Stock>; 2]>,
+    pub marks: SmallVec<Arc<Stock>, 2>,
     /// The stocks that it reads, and the copies that are made for it, each with where it comes from.
     pub held: Vec<Arc<Stock>>,
     pub copies: Vec<(Arc<Link>, Id)>,
-    written: SmallVec<[Written; 2]>,
+    written: SmallVec<Written, 2>,
     pub moved: u64,
     /// What has been ordered for it and, once it is answered, what has been done.
     pub tally: Tally,

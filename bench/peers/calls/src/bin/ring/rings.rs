@@ -36,6 +36,7 @@ impl Ring {
     /// Spins until the message has come.
     pub fn take(&self, number: u64) -> u64 {
         let slot = self.slot(number);
+        #[expect(clippy::missing_spin_loop, reason = "the peer polls as fast as it can")]
         while slot.number.load(Relaxed) != number {}
         // Outside the loop, since QEMU makes every fence a full one.
         fence(Acquire);
