@@ -201,7 +201,10 @@ pub struct Dispatch {
 const CHOICE: usize = 8;
 
 /// A bit for each unit, so that no step looks at them one by one.
-type Units = u64;
+#[cfg(not(target_os = "none"))]
+type Units = u128;
+#[cfg(target_os = "none")]
+type Units = u32;
 
 /// The most units that one manager has.
 pub const MOST_UNITS: usize = Units::BITS as usize;

@@ -35,7 +35,9 @@ pub fn overflow(frames: u64) {
 pub fn leap(unit: &mut codelet::Context) {
     #[inline(never)]
     fn far() {
-        let mut frame = [const { MaybeUninit::<u8>::uninit() }; 20 << 20];
+        // A GPU's driver would refuse the whole image.
+        const SIZE: usize = if cfg!(target_arch = "nvptx64") { 1 } else { 20 << 20 };
+        let mut frame = [const { MaybeUninit::<u8>::uninit() }; SIZE];
         black_box(&mut frame)[0].write(1);
         black_box(&mut frame);
     }
@@ -69,14 +71,23 @@ pub fn trap(kind: u8, data: &mut [u32]) {
             0 => core::arch::asm!("udf #0"), // illegal instruction
             #[cfg(target_arch = "arm")]
             1 => core::arch::asm!("bkpt"), // breakpoint
-            #[cfg(not(target_arch = "arm"))]
+            #[cfg(target_arch = "nvptx64")]
+            0 | 1 => unreachable!("a GPU has only the last"),
+            #[cfg(any(target_arch = "riscv32", target_arch = "riscv64"))]
             0 => core::arch::asm!("unimp"), // illegal instruction
-            #[cfg(not(target_arch = "arm"))]
+            #[cfg(any(target_arch = "riscv32", target_arch = "riscv64"))]
             1 => core::arch::asm!("ebreak"), // breakpoint
             _ => (NOWHERE as *mut u32).write_volatile(0), // access fault
         }
     }
     panic!("no {} was taken", TRAPS[usize::from(kind)]);
+}
+
+/// Writes where there is no memory, unless `gate` is zero. It would end a host too.
+#[codelet::kernel]
+pub fn stray(gate: &[u32], _data: &mut [u32]) {
+    // SAFETY: it traps before it changes anything, and a trap never returns.
+    (gate[0] != 0).then(|| unsafe { (0x1000 as *mut u32).write_volatile(0) });
 }
 
 /// Spoils `data`, says so in the log, and never returns.

@@ -4,7 +4,7 @@
 
 #[cfg(not(target_os = "none"))]
 mod scenarios;
-#[cfg(target_os = "none")]
+#[cfg(all(target_os = "none", not(target_arch = "nvptx64")))]
 #[allow(unsafe_code)]
 mod wire;
 

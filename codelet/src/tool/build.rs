@@ -15,7 +15,7 @@ pub const INSTALL_PROBE_RS: &str = "cargo install probe-rs-tools --locked";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A name that `codelet boards` lists, or a board file
+    /// A name that `codelet boards` lists, a board file, or `cuda`
     board: String,
 
     /// The package to build, in a workspace
@@ -39,8 +39,9 @@ pub struct Arguments {
 struct Summary {
     board: String,
     image: PathBuf,
+    /// `None` for a GPU, whose driver has yet to compile it.
     #[serde(flatten)]
-    sizes: Sizes,
+    sizes: Option<Sizes>,
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
@@ -75,7 +76,8 @@ fn build(kind: &Kind, arguments: &Arguments) -> Result<Summary, Failure> {
             build.run(kind, Source { directory, package: arguments.package.as_deref() })?
         }
     };
-    let sizes = Program::open(kind, &image)?.sizes(kind.board()?);
+    let program = Program::open(kind, &image)?;
+    let sizes = kind.board().ok().map(|board| program.sizes(board));
     Ok(Summary { board: kind.name.clone(), image, sizes })
 }
 
@@ -95,7 +97,10 @@ fn probe_rs(task: &str, chip: &str, image: Option<&Path>) -> Result<(), Failure>
 
 impl Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Sizes { code, constants, data, zeroed, stacks, heap, ref memories } = self.sizes;
+        let Some(Sizes { code, constants, data, zeroed, stacks, heap, ref memories }) = self.sizes
+        else {
+            return write!(f, "{}", self.image.display());
+        };
         writeln!(f, "{}", self.image.display())?;
         let names = ["code", "constants", "data", "zeroed", "stacks", "heap"];
         for (name, bytes) in names.into_iter().zip([code, constants, data, zeroed, stacks, heap]) {

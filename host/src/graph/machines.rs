@@ -191,7 +191,10 @@ impl Tasks<'_> {
             return room.fill().map(|()| room.rows());
         }
         let spot = self.store.spot(word);
-        spot.residence.inspect(|(residence, area)| residence.bring_home(*area, Mode::Overwrite));
+        if let Some((residence, area)) = spot.residence {
+            residence.take_from_windows(&[area], Mode::Overwrite);
+            residence.take_from_gpu(area, Mode::Overwrite)?;
+        }
         Ok(spot.rows)
     }
 }

@@ -6,18 +6,21 @@
 
 mod adjacency;
 mod cut;
+mod fuse;
 mod levels;
 mod strands;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use codelet_core::counter::Counter;
 use codelet_core::manager::{Cluster, Terms};
 
-use adjacency::Adjacency;
+pub use adjacency::Adjacency;
 pub use cut::Grain;
+pub use fuse::Role;
 use levels::Levels;
 use strands::Strands;
 
@@ -47,7 +50,7 @@ pub struct Cycle(pub Vec<u32>);
 
 /// A graph's clusters, in a topological order. The last is the *exit*, which has no tasks and
 /// follows all the others.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Plan {
     /// The task at each position.
     pub order: Vec<u32>,
@@ -64,6 +67,10 @@ pub struct Plan {
     pub residents: Vec<u32>,
     /// How many edges the graph has.
     edges: usize,
+    /// Its edges and its roots as they were before it was [fused](Self::fuse), for a trace.
+    pub unfused: Option<Arc<Plan>>,
+    /// What the first cluster of each of those batches runs.
+    pub batches: foldhash::HashMap<u32, Arc<crate::gpu::Batch>>,
 }
 
 impl Plan {
@@ -118,9 +125,8 @@ impl Plan {
         clusters.shrink_to_fit();
 
         let exit = clusters.len() as u32 - 1;
-        let (successors, roots) = (Adjacency::default(), Vec::new());
         let mut plan =
-            Self { order, starts, clusters, terms, successors, roots, exit, residents, edges };
+            Self { order, starts, clusters, terms, exit, residents, edges, ..Self::default() };
         plan.successors = plan.link(shape, &plan.cluster_of_each_task(spare));
         plan.roots = plan.find_roots();
         plan.rank(shape);

@@ -1,0 +1,3 @@
+fn main() {
+    codelet_linker::link();
+}
