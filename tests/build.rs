@@ -1,9 +1,6 @@
 fn main() {
     codelet_linker::link();
     println!("cargo::rerun-if-changed=c");
-    if std::env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|architecture| architecture == "nvptx64") {
-        return;
-    }
     let mut build = cc::Build::new();
     // One compiler serves every board.
     if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "none") {

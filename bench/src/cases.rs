@@ -13,7 +13,7 @@ use crate::shape::Pattern::{self, Fft, Random, Stencil};
 use crate::trial::Metric::{self, Crowded, Memory, Once, Rerun, Sustained, Throughput};
 use crate::trial::Trial;
 use crate::workload::Spec;
-use crate::{Options, Result, gpu, metg};
+use crate::{Options, Result, metg};
 
 pub struct Case {
     pub id: &'static str,
@@ -163,24 +163,6 @@ pub const CASES: &[Case] = &[
         unit: "M/s",
         against: any_peer,
         measure: |options| calls(options, Board, Rate, &["ring"]),
-    },
-    Case {
-        id: "gpu-latency",
-        unit: "ns",
-        against: any_peer,
-        measure: |options| gpu::rows(options, gpu::Stencil(1, 1)),
-    },
-    Case {
-        id: "gpu-chain",
-        unit: "ns/task",
-        against: any_peer,
-        measure: |options| gpu::rows(options, gpu::Stencil(1, TASKS as usize)),
-    },
-    Case {
-        id: "gpu-metg",
-        unit: "ns",
-        against: any_peer,
-        measure: |options| gpu::metg(options, gpu::Stencil(64, TASKS as usize / 64)),
     },
 ];
 

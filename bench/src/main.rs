@@ -2,7 +2,6 @@
 
 mod cases;
 mod contenders;
-mod gpu;
 mod heat;
 mod lab;
 mod metg;
@@ -31,7 +30,7 @@ use contenders::{CONTENDERS, Contender};
 #[derive(Parser)]
 #[command(name = "bench/run", bin_name = "bench/run", args_override_self = true)]
 struct Options {
-    /// Run the cases whose ids start with one of these [default: all but a GPU's]
+    /// Run the cases whose ids start with one of these [default: all]
     #[arg(value_name = "ID-PREFIX")]
     prefixes: Vec<String>,
     /// Print the ids of those cases instead of running them
@@ -94,10 +93,8 @@ fn run_cases(options: &Options) -> Result<()> {
         let message = format!("no case starts with '{prefix}'; the cases are {}", ids.join(", "));
         Options::command().error(ErrorKind::InvalidValue, message).exit();
     }
-    let chosen = |id: &str| {
-        prefixes.is_empty() && !id.starts_with("gpu-")
-            || prefixes.iter().any(|prefix| id.starts_with(prefix))
-    };
+    let chosen =
+        |id: &str| prefixes.is_empty() || prefixes.iter().any(|prefix| id.starts_with(prefix));
     for case in CASES.iter().filter(|case| chosen(case.id)) {
         if options.list {
             println!("{}", case.id);

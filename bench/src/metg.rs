@@ -22,12 +22,12 @@ fn samples_elsewhere(steps: u32) -> usize {
 
 /// One body length on an efficiency curve.
 #[derive(Clone, Copy)]
-pub struct Point {
-    pub steps: u32,
+struct Point {
+    steps: u32,
     /// Nanoseconds a task in the serial loop.
-    pub body: f64,
+    body: f64,
     /// Wall nanoseconds × cores ÷ tasks.
-    pub granularity: Quartiles,
+    granularity: Quartiles,
 }
 
 /// Which quartile of each point's samples a curve is drawn through.
@@ -58,7 +58,7 @@ fn at_summit(curve: &[Point]) -> bool {
     curve.last().is_some_and(|point| point.efficiency(MEDIAN) >= SUMMIT)
 }
 
-pub fn estimate(curve: &[Point]) -> Outcome {
+fn estimate(curve: &[Point]) -> Outcome {
     if curve.iter().all(|point| point.efficiency(MEDIAN) < THRESHOLD) {
         return Err("never reaches 50% efficiency");
     }
@@ -152,7 +152,7 @@ impl Contest for Curves<'_> {
     }
 }
 
-pub fn print_curve(contender: &Contender, curve: &[Point]) {
+fn print_curve(contender: &Contender, curve: &[Point]) {
     eprintln!("{}\n   steps    body ns  granularity ns  efficiency", contender.name);
     for point in curve {
         let Point { steps, body, granularity } = point;

@@ -37,7 +37,7 @@ macro_rules! tests {
 macro_rules! place {
     ($memory:ident, $item:item) => {
         // Code and data cannot share an input section, so each item has its own.
-        #[cfg_attr(all(target_os = "none", not(target_arch = "nvptx64")), unsafe(link_section = concat!(
+        #[cfg_attr(target_os = "none", unsafe(link_section = concat!(
                             ".memory.", stringify!($memory), ".", module_path!(), ".", line!()
                         )))]
         $item
@@ -95,7 +95,7 @@ macro_rules! interrupt {
 #[macro_export]
 macro_rules! doorbell {
     ($type:ty = $pin:expr $(,)?) => {
-        #[cfg(all(target_os = "none", not(target_arch = "nvptx64")))]
+        #[cfg(target_os = "none")]
         const _: () = {
             use $crate::__private::firmware::pin::Pin as CodeletPin;
             #[unsafe(no_mangle)]

@@ -47,7 +47,7 @@ pub use codelet_core::local::{CpuCopy, Dma};
 pub use codelet_core::procedure::Frame;
 pub use codelet_core::tile::{Tile, TileMut};
 pub use codelet_core::view::{Out, Scratch, Sum, TileOut};
-#[cfg(all(target_os = "none", not(target_arch = "nvptx64")))]
+#[cfg(target_os = "none")]
 pub use codelet_firmware::{
     Feed,
     standalone::{Graph, GraphError, Standalone},
@@ -83,9 +83,7 @@ pub mod __private {
     pub use codelet_core::procedure::Pace;
     pub use codelet_core::signature;
     pub use codelet_core::view::merge;
-    #[cfg(target_arch = "nvptx64")]
-    pub use codelet_cuda as cuda;
-    #[cfg(all(target_os = "none", not(target_arch = "nvptx64")))]
+    #[cfg(target_os = "none")]
     pub use codelet_firmware as firmware;
     #[cfg(not(target_os = "none"))]
     pub use codelet_host::boards;
@@ -95,7 +93,7 @@ pub mod __private {
         Fault, Method, Operation, RawHandle, Slices, Steadiness, Target, Unsteady, postcard_schema,
         serde, serve,
     };
-    #[cfg(all(target_os = "none", not(target_arch = "nvptx64")))]
+    #[cfg(target_os = "none")]
     pub use defmt;
 }
 
@@ -116,8 +114,6 @@ mod manual {
     mod boards {}
     #[doc = include_str!("../../docs/embedding.md")]
     mod embedding {}
-    #[doc = include_str!("../../docs/gpus.md")]
-    mod gpus {}
     #[doc = include_str!("../../docs/clusters.md")]
     mod clusters {}
     #[doc = include_str!("../../docs/coming-from.md")]

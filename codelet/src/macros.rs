@@ -56,7 +56,6 @@ macro_rules! image {
 #[macro_export]
 macro_rules! __describe {
     ($kind:ident $fields:tt) => {
-        #[cfg(not(target_arch = "nvptx64"))]
         #[allow(long_running_const_eval)]
         const _: () = {
             const RECORD: $crate::__private::signature::Record =
@@ -68,7 +67,7 @@ macro_rules! __describe {
     };
 }
 
-/// Makes a binary the firmware for an image on a board or a GPU, and a call of a `fn() -> ExitCode`
+/// Makes a binary the firmware for an image on a board, and a call of a `fn() -> ExitCode`
 /// anywhere else.
 ///
 /// The file opens with `#![cfg_attr(target_os = "none", no_std, no_main)]`. A last argument
@@ -81,14 +80,8 @@ macro_rules! main {
     ($image:path, $host:path, dma = $dma:expr $(,)?) => {
         $crate::__describe!(Main(&$image));
 
-        #[cfg(all(target_os = "none", not(target_arch = "nvptx64")))]
+        #[cfg(target_os = "none")]
         $crate::__private::firmware::runtime!($crate::__private::firmware::serve(&$image, $dma));
-
-        #[cfg(target_arch = "nvptx64")]
-        #[unsafe(no_mangle)]
-        fn codelet_image() -> &'static $crate::Image {
-            &$image
-        }
 
         #[cfg(not(target_os = "none"))]
         fn main() -> ::std::process::ExitCode {
@@ -97,17 +90,7 @@ macro_rules! main {
     };
 }
 
-#[cfg(target_arch = "nvptx64")]
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __log {
-    ($level:ident, $macro:ident, $($message:tt)+) => {{
-        use $crate::__private::cuda;
-        cuda::log::<cuda::Ptx>(cuda::Level::$level, format_args!($($message)+))
-    }};
-}
-
-#[cfg(all(target_os = "none", not(target_arch = "nvptx64")))]
+#[cfg(target_os = "none")]
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __log {

@@ -6,15 +6,11 @@
 #![warn(missing_docs)]
 
 pub mod area;
-#[allow(unsafe_code)]
-pub mod batch;
 pub mod buffer;
 pub mod call;
 pub mod context;
 pub mod counter;
 pub mod cursor;
-#[cfg(all(target_has_atomic = "64", not(loom)))]
-pub mod dock;
 pub mod heartbeat;
 pub mod job;
 pub mod kernel;
@@ -22,7 +18,6 @@ pub mod kernel;
 pub mod loan;
 #[allow(unsafe_code)]
 pub mod local;
-pub mod log;
 pub mod mailbox;
 pub mod manager;
 pub mod memory;

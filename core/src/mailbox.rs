@@ -36,7 +36,7 @@ pub struct Bells<W, D> {
 impl<W: Deref<Target: Memory>, D: Doorbell> Bells<W, D> {
     /// The bells of a window that has been formatted.
     pub fn new(memory: W, layout: Layout, doorbell: D) -> Self {
-        Self { memory, layout, doorbell, rung: [const { AtomicU32::new(0) }; _] }
+        Self { memory, layout, doorbell, rung: Default::default() }
     }
 
     /// Rings an endpoint's doorbell, even if it has been rung for this sleep.
@@ -60,20 +60,17 @@ impl<W: Deref<Target: Memory>, D: Doorbell> Bells<W, D> {
 #[error("endpoint {} sent a malformed package", .0.0)]
 pub struct Malformed(pub Endpoint);
 
-/// A GPU's blocks have no mesh, and little stack.
-const MOST_PEERS: usize = if cfg!(target_arch = "nvptx64") { 1 } else { MAX_UNITS + 1 };
-
 struct Peer {
     outbox: Sender<WORDS, true>,
     inbox: Receiver<WORDS, true>,
 }
 
-/// An endpoint's link to its peers behind one window.
+/// An endpoint's link to all the others behind one window.
 pub struct Port<W, D> {
     bells: Bells<W, D>,
     /// Whose port this is.
     pub endpoint: Endpoint,
-    peers: heapless::Vec<Peer, MOST_PEERS>,
+    peers: heapless::Vec<Peer, { MAX_UNITS + 1 }>,
     /// Who is polled first, so that a talkative peer starves no other.
     first: Cell<usize>,
 }
@@ -89,7 +86,7 @@ impl<W, D> Deref for Port<W, D> {
 impl<W: Deref<Target: Memory>, D: Doorbell> Port<W, D> {
     /// Opens `endpoint`'s port, once for each formatting of the window.
     pub fn open(memory: W, layout: Layout, endpoint: Endpoint, doorbell: D) -> Self {
-        let peers = layout.peers(endpoint).map(|peer| Peer {
+        let peers = layout.endpoints().map(|peer| Peer {
             outbox: layout.mailbox(endpoint, peer).sender(&*memory),
             inbox: layout.mailbox(peer, endpoint).receiver(&*memory),
         });
@@ -150,7 +147,7 @@ impl<W: Deref<Target: Memory>, D: Doorbell> Port<W, D> {
     pub fn is_intact(&self) -> bool {
         let (memory, layout, own) = (&*self.memory, self.layout, self.endpoint);
         let mut rings = layout
-            .peers(own)
+            .endpoints()
             .flat_map(|peer| [layout.mailbox(own, peer), layout.mailbox(peer, own)]);
         Layout::read(memory) == Some(layout) && rings.all(|ring| ring.is_intact(memory))
     }
@@ -163,18 +160,9 @@ impl<W: Deref<Target: Memory>, D: Doorbell> Port<W, D> {
     /// Calls `block`, which waits for this endpoint's doorbell, unless a package waits or there
     /// is other work.
     pub fn sleep(&self, has_other_work: impl FnOnce() -> bool, block: impl FnOnce()) {
-        self.lie_down(has_other_work, block);
-        self.get_up();
-    }
-
-    /// The first half of [`sleep`](Self::sleep). Returns whether it called `block`.
-    pub fn lie_down(&self, has_other_work: impl FnOnce() -> bool, block: impl FnOnce()) -> bool {
+        let presence = self.layout.presence(self.endpoint);
         let has_work = || self.has_mail() || has_other_work();
-        self.layout.presence(self.endpoint).sleep(&*self.memory, Activity::Waiting, has_work, block)
-    }
-
-    /// The second half.
-    pub fn get_up(&self) {
-        self.layout.presence(self.endpoint).announce(&*self.memory, Activity::Working);
+        presence.sleep(&*self.memory, Activity::Waiting, has_work, block);
+        presence.announce(&*self.memory, Activity::Working);
     }
 }

@@ -201,10 +201,7 @@ pub struct Dispatch {
 const CHOICE: usize = 8;
 
 /// A bit for each unit, so that no step looks at them one by one.
-#[cfg(not(target_os = "none"))]
-type Units = u128;
-#[cfg(target_os = "none")]
-type Units = u32;
+type Units = u64;
 
 /// The most units that one manager has.
 pub const MOST_UNITS: usize = Units::BITS as usize;

@@ -17,9 +17,8 @@ use crate::context::{Context, Delegation, Failed, Site, Venue};
 use crate::kernel::{Kernel, Service};
 use crate::loan::Arguments;
 
-/// The stack that spawned kernels may take before they are left to the manager. A GPU sets a stack
-/// aside for every thread that it could hold, so there each is small.
-const STACK: usize = if cfg!(target_arch = "nvptx64") { 4 << 10 } else { 64 << 10 };
+/// The stack that spawned kernels may take before they are left to the manager.
+const STACK: usize = 64 << 10;
 
 /// The most calls between two looks at the clock.
 const LONGEST_STINT: u32 = 2048;

@@ -38,6 +38,7 @@ pub struct Unit<'a, M: ?Sized, D> {
     /// The pin of its room in local memory.
     pin: Cell<u8>,
     next: RefCell<Option<Order>>,
+    ends_alone: bool,
 }
 
 impl<'a, M: Memory + ?Sized, D: Doorbell> Unit<'a, M, D> {
@@ -55,7 +56,14 @@ impl<'a, M: Memory + ?Sized, D: Doorbell> Unit<'a, M, D> {
     ) -> Self {
         let reply = Cell::new((Reply { to: Endpoint::HOST, slot: 0 }, 0));
         let (job, next) = Default::default();
-        Self { port, site, base, local, reply, job, pin: Cell::new(1), next }
+        Self { port, site, base, local, reply, job, pin: Cell::new(1), next, ends_alone: false }
+    }
+
+    /// For a unit that can end while the others go on. It delegates by way of the caller, who thus
+    /// always knows which unit has a job.
+    #[must_use]
+    pub fn ending_alone(self) -> Self {
+        Self { ends_alone: true, ..self }
     }
 
     /// Its mailboxes.
@@ -216,7 +224,7 @@ impl<'a, M: Memory + ?Sized, D: Doorbell> Unit<'a, M, D> {
         }
         memory.copy_in(task.job.body(call) / 4, values);
         let (function, values) = (*function as u32, values.len() as u32);
-        if !self.port.layout.has_mesh {
+        if self.ends_alone {
             return Ok((caller, Body::Pass { unit: *unit as u32, function, values }));
         }
         Ok((

@@ -4,8 +4,6 @@
 //! | settings | identity | a presence for each endpoint | a ring for each pair | calls | jobs ...
 //! ```
 //!
-//! Without a *mesh*, only the pairs that include the host have a ring.
-//!
 //! Settings and identity open with the magic number and the version, and never move, so that any
 //! two versions can tell that they differ.
 
@@ -20,16 +18,8 @@ use crate::sleep::Presence;
 /// The version of the protocol.
 pub const VERSION: u32 = 1;
 
-/// The most units behind one window. A board's cores keep room only for a mesh.
-pub const MAX_UNITS: usize =
-    if cfg!(any(loom, all(target_os = "none", not(target_arch = "nvptx64")))) {
-        MAX_MESHED
-    } else {
-        128
-    };
-
-/// The most units that have a mesh.
-pub const MAX_MESHED: usize = 16;
+/// The most units behind one window.
+pub const MAX_UNITS: usize = 16;
 
 const MAGIC: u32 = u32::from_le_bytes(*b"cdlt");
 const SETTINGS: usize = 0;
@@ -38,6 +28,9 @@ const PRESENCES: usize = 2 * LINE;
 
 /// The most calls that the host has outstanding with one unit.
 pub const DEPTH: usize = 4;
+
+/// Even if every outstanding call is delegated to one unit, none waits for a slot.
+const SLOTS: u32 = (MAX_UNITS * DEPTH) as u32;
 
 /// A ring of packages.
 pub type Mailbox = Ring<{ package::WORDS }, true>;
@@ -53,9 +46,6 @@ pub struct Layout {
     pub call_words: u32,
     /// The bytes of each unit's local memory, or 0.
     pub local: u32,
-    /// Whether the units have mailboxes to each other. Otherwise they delegate by way of the host,
-    /// which thus always knows which unit has a job.
-    pub has_mesh: bool,
 }
 
 impl Layout {
@@ -66,13 +56,12 @@ impl Layout {
             memory.publish(self.presence(source).at, 0);
             memory.publish(heartbeat_at(source), 0);
             memory.publish(self.keepsake(source), 0);
-            for destination in self.peers(source) {
+            for destination in self.endpoints() {
                 self.mailbox(source, destination).format(memory, 0);
             }
         }
-        let Self { units, polls, call_words, local, has_mesh } = self;
-        let settings = [VERSION, units as u32, polls, call_words, local, has_mesh.into()];
-        memory.write(SETTINGS + 1, &settings);
+        let Self { units, polls, call_words, local } = self;
+        memory.write(SETTINGS + 1, &[VERSION, units as u32, polls, call_words, local]);
         memory.publish(SETTINGS, MAGIC);
     }
 
@@ -84,8 +73,8 @@ impl Layout {
     /// Reads the settings, if a host of this version wrote them.
     pub fn read(memory: &(impl Memory + ?Sized)) -> Option<Self> {
         let is_formatted = memory.observe(SETTINGS) == MAGIC;
-        let [version, units, polls, call_words, local, mesh] = memory.read(SETTINGS + 1);
-        let layout = Self { units: units as usize, polls, call_words, local, has_mesh: mesh != 0 };
+        let [version, units, polls, call_words, local] = memory.read(SETTINGS + 1);
+        let layout = Self { units: units as usize, polls, call_words, local };
         let is_valid = is_formatted && version == VERSION && layout.units <= MAX_UNITS;
         (is_valid && layout.jobs() < memory.words()).then_some(layout)
     }
@@ -93,18 +82,6 @@ impl Layout {
     /// The host, then each unit.
     pub fn endpoints(self) -> impl Iterator<Item = Endpoint> {
         (0..=self.units as u16).map(Endpoint)
-    }
-
-    /// Those that an endpoint has mailboxes to and from, in order from the host.
-    pub fn peers(self, endpoint: Endpoint) -> impl Iterator<Item = Endpoint> {
-        let reaches_all = self.has_mesh || endpoint == Endpoint::HOST;
-        (0..=if reaches_all { self.units as u16 } else { 0 }).map(Endpoint)
-    }
-
-    /// The packages that a mailbox holds. Even if every outstanding call is delegated to one unit,
-    /// none waits for a slot.
-    pub fn slots(self) -> u32 {
-        (self.units.clamp(MAX_MESHED, MAX_UNITS) * DEPTH).next_power_of_two() as u32
     }
 
     /// Where an endpoint shows whether it sleeps.
@@ -117,14 +94,10 @@ impl Layout {
         presence_at(endpoint) + 2
     }
 
-    /// The ring from an endpoint to one of its [peers](Self::peers).
+    /// The ring from one endpoint to another.
     pub fn mailbox(self, source: Endpoint, destination: Endpoint) -> Mailbox {
-        let [source, destination] = [source, destination].map(|endpoint| usize::from(endpoint.0));
-        let index = match destination {
-            1.. if !self.has_mesh => self.units + destination,
-            _ => destination * (self.units + 1) + source,
-        };
-        Ring::new(self.mailbox_at(index), self.slots())
+        let index = usize::from(destination.0) * (self.units + 1) + usize::from(source.0);
+        Ring::new(self.mailbox_at(index), SLOTS)
     }
 
     /// Where the space for jobs starts. Before the first job, it holds the fingerprints.
@@ -134,11 +107,11 @@ impl Layout {
 
     /// Where the words for calls on objects start.
     pub fn calls(self) -> usize {
-        self.mailbox_at(if self.has_mesh { (self.units + 1).pow(2) } else { 2 * self.units + 1 })
+        self.mailbox_at((self.units + 1).pow(2))
     }
 
     fn mailbox_at(self, index: usize) -> usize {
-        PRESENCES + (self.units + 1) * LINE + index * Mailbox::words(self.slots())
+        PRESENCES + (self.units + 1) * LINE + index * Mailbox::words(SLOTS)
     }
 }
 

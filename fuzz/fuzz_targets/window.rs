@@ -28,8 +28,7 @@ libfuzzer_sys::fuzz_target!(|input: ([u32; WORDS], Vec<(u16, u32)>)| {
     let systems = ["host", "guest"].map(system).into();
     let roster = Roster { systems, slots: 2, functions: vec![1] };
     let charter = Charter { roster, inside: 1..2, births: Vec::new(), has_barrier: false };
-    let layout =
-        Layout { units: 1, polls: 0, call_words: charter.words() as u32, local: 0, has_mesh: true };
+    let layout = Layout { units: 1, polls: 0, call_words: charter.words() as u32, local: 0 };
     let memory = Arc::<[AtomicU32]>::from_iter((0..layout.jobs() + LINE).map(|_| 0.into()));
     charter.format(&*memory, layout);
     layout.format(&*memory);

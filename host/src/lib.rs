@@ -12,7 +12,6 @@ mod data;
 #[allow(missing_docs)]
 pub mod description;
 mod error;
-mod gpu;
 mod graph;
 mod log;
 #[doc(hidden)]
@@ -50,5 +49,4 @@ pub mod boards {
     pub use codelet_linker::board::{BUILT_IN, DEVICE_TREES, Description};
 
     pub use crate::array::{Build, Harness, Kind, Program, Sizes, Source, Test, Usage};
-    pub use crate::gpu::{ptx::SOURCE as GPU_SOURCE, room_for_blocks};
 }

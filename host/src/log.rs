@@ -4,15 +4,36 @@ use std::fmt::Display;
 use std::io::Write;
 use std::sync::{LazyLock, OnceLock};
 
-pub use codelet_core::log::Level;
+/// How much a message matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[allow(missing_docs)]
+pub enum Level {
+    Trace,
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
 
-/// The least level that is printed.
-pub fn least() -> Level {
-    static LEAST: LazyLock<Level> = LazyLock::new(|| {
-        let chosen = std::env::var("CODELET_LOG").ok();
-        chosen.as_deref().and_then(Level::named).unwrap_or(Level::Info)
-    });
-    *LEAST
+impl Level {
+    /// The level with this name, in any letter case.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        let all = [Self::Trace, Self::Debug, Self::Info, Self::Warn, Self::Error];
+        all.into_iter().find(|level| level.name().eq_ignore_ascii_case(name))
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        ["trace", "debug", "info", "warn", "error"][self as usize]
+    }
+
+    /// The least level that is printed.
+    pub(crate) fn least() -> Self {
+        static LEAST: LazyLock<Level> = LazyLock::new(|| {
+            let chosen = std::env::var("CODELET_LOG").ok();
+            chosen.as_deref().and_then(Level::named).unwrap_or(Level::Info)
+        });
+        *LEAST
+    }
 }
 
 static PROCESS: OnceLock<String> = OnceLock::new();
@@ -28,7 +49,7 @@ pub fn warn(message: &str) {
 
 /// Prints a message on stderr, if its level is wanted. Its source is this thread unless named.
 pub fn log(level: Level, source: Option<&str>, message: impl Display) {
-    if level >= least() {
+    if level >= Level::least() {
         let thread = std::thread::current();
         let source =
             source.or(PROCESS.get().map(String::as_str)).or(thread.name()).unwrap_or("host");

@@ -9,7 +9,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use codelet_core::window::MAX_MESHED;
+use codelet_core::window::MAX_UNITS;
 use embedded_hal::digital::OutputPin;
 
 pub use machines::{Others, Settings};
@@ -111,7 +111,7 @@ impl Placement {
         // A rank with no units would take threads.
         let least = usize::from(self.entries() == 0 && !self.has_nodes());
         if let threads @ 1.. = std::mem::take(&mut self.threads).max(least) {
-            self.add(&format!("process:{}", threads.min(MAX_MESHED))).map_err(Error::Placement)?;
+            self.add(&format!("process:{}", threads.min(MAX_UNITS))).map_err(Error::Placement)?;
         }
         for array in self.arrays.iter_mut().filter(|array| array.kind.is_process()) {
             array.image.get_or_insert_with(|| program.into());
@@ -217,19 +217,16 @@ impl Placement {
             }
         } else {
             let kind = Arc::new(Kind::find(kind)?);
-            if kind.is_gpu() && self.arrays.iter().any(|array| array.kind.is_gpu()) {
-                return Err(
-                    "a machine can have one GPU, which `CUDA_VISIBLE_DEVICES` chooses".into()
-                );
-            }
-            let units = match kind.is_gpu() && !units.contains(':') {
-                true => crate::gpu::room_for_blocks()?.min(kind.cores),
-                false => count(kind.cores)?,
-            };
             let same = self.arrays.iter().filter(|array| array.kind.name == kind.name);
             let first = same.map(|array| array.units).sum();
             self.queue = self.queue.min(kind.queue);
-            self.arrays.push(Array { units, kind, first, image, machine: String::new() });
+            self.arrays.push(Array {
+                units: count(kind.cores)?,
+                kind,
+                first,
+                image,
+                machine: String::new(),
+            });
         }
         Ok(())
     }
@@ -306,7 +303,7 @@ mod tests {
     #[test]
     fn names_the_entry_at_fault() {
         let count = "`threads` takes a count from 1 to 256, as in `threads:2`";
-        let kinds = "the kinds of unit are threads, process, cuda, mpi, and the boards that `codelet boards` lists";
+        let kinds = "the kinds of unit are threads, process, mpi, and the boards that `codelet boards` lists";
         for (text, entry, cause) in [
             ("threads", "threads", count),
             ("threads:0", "threads:0", count),

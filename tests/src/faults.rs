@@ -35,9 +35,7 @@ pub fn overflow(frames: u64) {
 pub fn leap(unit: &mut codelet::Context) {
     #[inline(never)]
     fn far() {
-        // A GPU's driver would refuse the whole image.
-        const SIZE: usize = if cfg!(target_arch = "nvptx64") { 1 } else { 20 << 20 };
-        let mut frame = [const { MaybeUninit::<u8>::uninit() }; SIZE];
+        let mut frame = [const { MaybeUninit::<u8>::uninit() }; 20 << 20];
         black_box(&mut frame)[0].write(1);
         black_box(&mut frame);
     }
@@ -71,23 +69,14 @@ pub fn trap(kind: u8, data: &mut [u32]) {
             0 => core::arch::asm!("udf #0"), // illegal instruction
             #[cfg(target_arch = "arm")]
             1 => core::arch::asm!("bkpt"), // breakpoint
-            #[cfg(target_arch = "nvptx64")]
-            0 | 1 => unreachable!("a GPU has only the last"),
-            #[cfg(any(target_arch = "riscv32", target_arch = "riscv64"))]
+            #[cfg(not(target_arch = "arm"))]
             0 => core::arch::asm!("unimp"), // illegal instruction
-            #[cfg(any(target_arch = "riscv32", target_arch = "riscv64"))]
+            #[cfg(not(target_arch = "arm"))]
             1 => core::arch::asm!("ebreak"), // breakpoint
             _ => (NOWHERE as *mut u32).write_volatile(0), // access fault
         }
     }
     panic!("no {} was taken", TRAPS[usize::from(kind)]);
-}
-
-/// Writes where there is no memory, unless `gate` is zero. It would end a host too.
-#[codelet::kernel]
-pub fn stray(gate: &[u32], _data: &mut [u32]) {
-    // SAFETY: it traps before it changes anything, and a trap never returns.
-    (gate[0] != 0).then(|| unsafe { (0x1000 as *mut u32).write_volatile(0) });
 }
 
 /// Spoils `data`, says so in the log, and never returns.

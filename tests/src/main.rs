@@ -4,7 +4,7 @@
 
 #[cfg(not(target_os = "none"))]
 mod scenarios;
-#[cfg(all(target_os = "none", not(target_arch = "nvptx64")))]
+#[cfg(target_os = "none")]
 #[allow(unsafe_code)]
 mod wire;
 

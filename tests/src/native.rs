@@ -9,9 +9,6 @@ unsafe extern "C" {
 /// `gain * sum(samples) * scale + bias`, as C works it out.
 #[codelet::kernel]
 pub fn weigh_in_c(gain: f32, samples: &[f32], bias: i64, scale: f64) -> f64 {
-    if cfg!(target_arch = "nvptx64") {
-        unimplemented!("a GPU's image has no C");
-    }
     // SAFETY: it reads only `count` samples.
     unsafe { weigh(gain, samples.as_ptr(), bias, samples.len(), scale) }
 }

@@ -119,11 +119,9 @@ pub fn spoil(mishap: Mishap, gate: &[u32], mut tile: TileMut<Item>) -> Result<()
         tile.iter_mut().for_each(|row| row.fill(Wrapping(0xBAD)));
     }
     if matches!(mishap, Mishap::Crash) {
-        // A stand-in's block is to end as a real one does.
         #[cfg(not(target_os = "none"))]
-        if !crate::objects::here().name().starts_with("cuda") {
-            std::process::exit(3);
-        }
+        std::process::exit(3);
+        #[cfg(target_os = "none")]
         panic!("spoilt");
     }
     Err("spoilt")

@@ -27,12 +27,6 @@ pub fn stall_with_effects(latch: Latch, host: u32, runs: &mut [u32]) {
     stall(latch, host, runs);
 }
 
-#[codelet::kernel]
-pub fn pass_and_count(latch: Latch, counts: &mut [u32]) {
-    latch.pass();
-    crate::data::increment(counts);
-}
-
 /// Passes the latch, and returns once it is told to.
 #[codelet::kernel]
 pub fn await_cancellation(latch: Latch, unit: &mut Context) {

@@ -6,7 +6,6 @@
 //! | `mechanisms` | One part of the runtime at a time, on a placement that needs it. |
 //! | `machines` | Nodes and MPI ranks. |
 //! | `remote_core` | A core beside Linux, behind a stand-in for remoteproc and UIO. |
-//! | `gpu` | A GPU, or a stand-in for its driver. |
 //! | `embedded` | Firmware with its own main loop, on a serial line. |
 //! | `errors` | What a program is told when it is at fault. |
 //! | `faults` | Firmware that crashes, and tools that are missing. |
@@ -17,7 +16,6 @@ mod conformance;
 mod embedded;
 mod errors;
 mod faults;
-mod gpu;
 mod machines;
 mod mechanisms;
 mod process;

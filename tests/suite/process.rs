@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use crate::support::{Process, Scenario, prebuilt_board, wait_until};
 
 /// What the `log` scenario prints at `info` and above.
-pub fn logs_from(source: &str) -> Vec<String> {
+fn logs_from(source: &str) -> Vec<String> {
     let lines = ["info: -7 and 1.5".into(), format!("warn: {EXCUSE}"), "error: an error".into()];
     // More than a mailbox holds.
     let lines = lines.into_iter().chain((0..200).map(|line| format!("info: line {line}")));
@@ -14,7 +14,7 @@ pub fn logs_from(source: &str) -> Vec<String> {
 }
 
 #[track_caller]
-pub fn assert_logs(setup: &str, placement: &str, lines: &[String]) {
+fn assert_logs(setup: &str, placement: &str, lines: &[String]) {
     let expected = [lines, &["stopped".into()]].concat();
     assert_eq!(Scenario::start_after(setup, "log", placement).finish(), (Some(0), expected));
 }

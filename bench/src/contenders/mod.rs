@@ -52,7 +52,7 @@ pub enum Role {
 pub struct Contender {
     pub name: &'static str,
     pub role: Role,
-    /// `None` for `lockstep` and CUDA's, and for a peer of the call cases, which is the program of that name in
+    /// `None` for `lockstep`, and for a peer of the call cases, which is the program of that name in
     /// `peers/calls/`.
     pub start: Option<Start>,
     /// `None` if it sits out the recursive case.
@@ -118,9 +118,6 @@ pub const CONTENDERS: &[Contender] = &[
     Contender::program("tarpc", Role::Library),
     Contender::program("lockstep", Role::Custom),
     Contender::program("ring", Role::Custom),
-    Contender::program("cuda-stream", Role::Library),
-    Contender::program("cuda-graph", Role::Library),
-    Contender::program("cuda-task-graph", Role::Library),
 ];
 
 /// The plain loop that efficiency is measured against.

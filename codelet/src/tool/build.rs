@@ -15,7 +15,7 @@ pub const INSTALL_PROBE_RS: &str = "cargo install probe-rs-tools --locked";
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A name that `codelet boards` lists, a board file, or `cuda`
+    /// A name that `codelet boards` lists, or a board file
     board: String,
 
     /// The package to build, in a workspace
@@ -39,9 +39,8 @@ pub struct Arguments {
 struct Summary {
     board: String,
     image: PathBuf,
-    /// `None` for a GPU, whose driver has yet to compile it.
     #[serde(flatten)]
-    sizes: Option<Sizes>,
+    sizes: Sizes,
 }
 
 pub fn run(arguments: &Arguments) -> Result<(), Failure> {
@@ -76,8 +75,7 @@ fn build(kind: &Kind, arguments: &Arguments) -> Result<Summary, Failure> {
             build.run(kind, Source { directory, package: arguments.package.as_deref() })?
         }
     };
-    let program = Program::open(kind, &image)?;
-    let sizes = kind.board().ok().map(|board| program.sizes(board));
+    let sizes = Program::open(kind, &image)?.sizes(kind.board()?);
     Ok(Summary { board: kind.name.clone(), image, sizes })
 }
 
@@ -97,10 +95,7 @@ fn probe_rs(task: &str, chip: &str, image: Option<&Path>) -> Result<(), Failure>
 
 impl Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(Sizes { code, constants, data, zeroed, stacks, heap, ref memories }) = self.sizes
-        else {
-            return write!(f, "{}", self.image.display());
-        };
+        let Sizes { code, constants, data, zeroed, stacks, heap, ref memories } = self.sizes;
         writeln!(f, "{}", self.image.display())?;
         let names = ["code", "constants", "data", "zeroed", "stacks", "heap"];
         for (name, bytes) in names.into_iter().zip([code, constants, data, zeroed, stacks, heap]) {

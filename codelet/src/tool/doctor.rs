@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fmt};
 
-use codelet::__private::boards::{Description, GPU_SOURCE, room_for_blocks};
+use codelet::__private::boards::Description;
 use codelet::cli::{self, Failure};
 use serde::Serialize;
 
@@ -18,7 +18,7 @@ Examples:
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The boards that you mean to use, or `cuda` [default: look at all, and insist on none]
+    /// The boards that you mean to use [default: look at all, and insist on none]
     boards: Vec<String>,
 
     /// Print one JSON object instead of a table
@@ -56,16 +56,7 @@ pub fn run(Arguments { boards, json }: &Arguments) -> Result<(), Failure> {
         version(&rustc).filter(|found| numbers(found) >= numbers(least))
     });
     findings.add("a C compiler", None, "apt-get install gcc", || version("cc"));
-    for Description { name, board, gpu_stack, .. } in &described {
-        if gpu_stack.is_some() {
-            findings.add("rust-src", Some(name), "rustup component add rust-src", || {
-                let source = Path::new(&output(&rustc, &["--print=sysroot"])?).join(GPU_SOURCE);
-                source.is_dir().then(|| "installed".into())
-            });
-            findings.add("a GPU", Some(name), "install NVIDIA's driver", || {
-                room_for_blocks().ok().map(|blocks| format!("{blocks} blocks"))
-            });
-        }
+    for Description { name, board, .. } in &described {
         let Some(board) = board else { continue };
         let target = &board.target;
         findings.add(target, Some(name), &format!("rustup target add {target}"), || {

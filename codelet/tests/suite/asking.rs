@@ -84,11 +84,6 @@ fn doctor_says_how_to_install_what_a_board_lacks() {
         "{outcome:?}"
     );
 
-    let outcome = sandbox.codelet("doctor cuda --json");
-    let checks = &serde_json::from_str::<Value>(&outcome.stdout).unwrap()["checks"];
-    assert_eq!([&checks[3]["found"], &checks[4]["name"]], ["installed", "a GPU"]);
-    assert_eq!(outcome.status, Some(checks[4]["found"].is_null().into()));
-
     let outcome = sandbox.codelet("doctor qemu-riscv64 --json");
     assert_eq!(outcome.status, Some(0), "{outcome:?}");
     let checks = &serde_json::from_str::<Value>(&outcome.stdout).unwrap()["checks"];

@@ -55,7 +55,7 @@ fn bad_usage_gives_status_2_and_names_the_argument() {
         ("absent.dot", ["absent.dot", "No such file or directory"]),
         (
             "g.dot --on gpu:1",
-            ["--on", "the kinds of unit are threads, process, cuda, mpi, and the boards"],
+            ["--on", "the kinds of unit are threads, process, mpi, and the boards"],
         ),
         ("g.dot --on qemu-riscv64:17", ["--on", "`qemu-riscv64` takes a count from 1 to 16"]),
         (

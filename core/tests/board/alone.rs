@@ -41,7 +41,7 @@ pub fn a_fingerprint_is_the_same_on_every_target() {
 }
 
 pub fn a_job_that_would_wrap_an_address_is_refused() {
-    let layout = Layout { units: 0, polls: 0, call_words: 0, local: 0, has_mesh: true };
+    let layout = Layout { units: 0, polls: 0, call_words: 0, local: 0 };
     let (first, most) = (layout.jobs() as u32, u32::MAX);
     let memory = &zeroed(layout.jobs() + 256)[..];
     let check = |(job, loans, pieces, body)| {

@@ -30,7 +30,7 @@ use crate::mailbox::{Silence, open};
 use crate::stir::{COMPLAINT, Contents, IMAGE, SIGHTS, Script, Sight, stir};
 use crate::support::{HOST, package};
 
-pub const LAYOUT: Layout = Layout { units: 2, polls: 0, call_words: 0, local: 0, has_mesh: true };
+pub const LAYOUT: Layout = Layout { units: 2, polls: 0, call_words: 0, local: 0 };
 /// The bytes of the window that are for jobs and copies.
 const ROOM: usize = 64 << 10;
 /// The bytes at the start of a body that are kept for plain values.

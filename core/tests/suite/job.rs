@@ -8,7 +8,7 @@ use codelet_core::window::Layout;
 use crate::cached::on_many_machines;
 use crate::support::zeroed;
 
-const LAYOUT: Layout = Layout { units: 0, polls: 0, call_words: 32, local: 0, has_mesh: true };
+const LAYOUT: Layout = Layout { units: 0, polls: 0, call_words: 32, local: 0 };
 /// The bytes that there are for jobs.
 const ROOM: u32 = 1024;
 

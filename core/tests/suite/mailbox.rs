@@ -6,12 +6,12 @@ use std::collections::VecDeque;
 use codelet_core::mailbox::{Malformed, Port};
 use codelet_core::memory::Memory;
 use codelet_core::package::{Body, CHUNK, Endpoint, Package, Reply, WORDS};
-use codelet_core::window::{DEPTH, Layout, MAX_MESHED};
+use codelet_core::window::{DEPTH, Layout, MAX_UNITS};
 
 use crate::cached::on_many_machines;
 use crate::support::{Bell, HOST, package, zeroed};
 
-const LAYOUT: Layout = Layout { units: 2, polls: 0, call_words: 0, local: 0, has_mesh: true };
+const LAYOUT: Layout = Layout { units: 2, polls: 0, call_words: 0, local: 0 };
 const UNITS: [Endpoint; 2] = [Endpoint::unit(0), Endpoint::unit(1)];
 
 pub type Silence = Bell<fn(Endpoint)>;
@@ -37,7 +37,7 @@ fn each_senders_packages_arrive_whole_and_in_order_through_caches() {
             if rng.u8(..10) < [9, 1][step as usize / 1000] {
                 let body = Body::Log((0..rng.usize(..=CHUNK)).map(|_| rng.u8(..)).collect());
                 let package = package(ports[from].endpoint, port.endpoint, step, body);
-                let has_room = queues[from].len() < MAX_MESHED * DEPTH;
+                let has_room = queues[from].len() < MAX_UNITS * DEPTH;
                 assert_eq!(ports[from].send(&package), has_room);
                 queues[from].extend(has_room.then_some(package));
             } else if let Some(package) = port.receive().unwrap() {

@@ -6,22 +6,22 @@ use codelet_core::heartbeat::{self, Heart};
 use codelet_core::kernel::{Fingerprint, Image};
 use codelet_core::memory::{LINE, Memory};
 use codelet_core::package::{Endpoint, WORDS};
-use codelet_core::window::{DEPTH, Identity, Layout, MAX_MESHED, MAX_UNITS, VERSION};
+use codelet_core::window::{DEPTH, Identity, Layout, MAX_UNITS, VERSION};
 
 use crate::cached::on_many_machines;
 use crate::stir::IMAGE;
 use crate::support::zeroed;
 
-const LAYOUT: Layout = Layout { units: 2, polls: 7, call_words: 64, local: 256, has_mesh: true };
+const LAYOUT: Layout = Layout { units: 2, polls: 7, call_words: 64, local: 256 };
 
 #[test]
 fn no_two_mailboxes_or_presences_overlap_or_reach_the_jobs() {
-    for (units, has_mesh) in [(1, true), (MAX_MESHED, true), (1, false), (MAX_UNITS, false)] {
-        let layout = Layout { units, polls: 0, call_words: 0, local: 0, has_mesh };
+    for layout in [1, 2, MAX_UNITS].map(|units| Layout { units, polls: 0, call_words: 0, local: 0 })
+    {
         let memory = &zeroed(layout.jobs())[..];
         layout.format(memory);
         let pairs =
-            || layout.endpoints().flat_map(|from| layout.peers(from).map(move |to| (from, to)));
+            || layout.endpoints().flat_map(|from| layout.endpoints().map(move |to| (from, to)));
         for ((from, to), mark) in pairs().zip(100..) {
             let sender = layout.mailbox(from, to).sender(memory);
             while sender.send(memory, &[mark; WORDS]) {}
@@ -31,7 +31,7 @@ fn no_two_mailboxes_or_presences_overlap_or_reach_the_jobs() {
             let mut words = [0; WORDS];
             let receive = || receiver.receive(memory, &mut words).unwrap().then_some(words);
             let messages = Vec::from_iter(std::iter::from_fn(receive));
-            assert_eq!(messages, vec![[mark; WORDS]; units.max(MAX_MESHED) * DEPTH]);
+            assert_eq!(messages, [[mark; WORDS]; MAX_UNITS * DEPTH]);
         }
         let presences: Vec<_> =
             layout.endpoints().map(|endpoint| layout.presence(endpoint).at).collect();

@@ -84,9 +84,6 @@ impl Cargo {
         let Body::Kernel(call) = record.body else {
             unreachable!("an array is given only kernels")
         };
-        let read = record.loans().iter().filter(|&&word| is_read(word));
-        read.filter_map(|&word| residence(tasks, word))
-            .try_for_each(|(residence, area)| residence.take_from_gpu(area, Mode::Read))?;
         let mut space = Bytes::new();
         // SAFETY: this is the task's ticket.
         let values = unsafe { tasks.values(record, call, &mut space) };

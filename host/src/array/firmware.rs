@@ -10,7 +10,7 @@ mod workshop;
 
 use std::path::Path;
 
-pub use build::{Build, Source, announcing_if_slow};
+pub use build::{Build, Source};
 use codelet_core::kernel::Image;
 use defmt_decoder::Table;
 pub use elf::{Sizes, Usage};
@@ -18,12 +18,12 @@ pub use harness::{Harness, Test};
 pub use logs::Logs;
 
 use super::{Array, Kind};
+use crate::Error;
 use crate::description::Limited;
-use crate::{Error, gpu};
 
 const LONGEST_FILE: u64 = 1 << 30;
 
-/// A board's firmware, or a GPU's PTX. Processes need none.
+/// A board's firmware. Processes need none.
 #[derive(Default)]
 pub struct Program {
     /// The whole file.
@@ -36,20 +36,17 @@ impl Program {
     /// What an array's units run, which is built if the placement names no file.
     pub fn load(array: &Array, image: &Image) -> Result<Self, Error> {
         let kind = &*array.kind;
-        if kind.is_gpu() {
-            gpu::check_driver().map_err(Error::Placement)?;
-        }
-        match (&array.image, image.project, kind.is_process()) {
+        match (&array.image, image.project, &kind.board) {
             (None, None, _) => {
                 let cause = format!("{} runs an image, and this program has none", kind.name);
                 Err(Error::Placement(cause))
             }
-            (Some(path), _, true) if !path.is_file() => {
+            (Some(path), _, None) if !path.is_file() => {
                 Err(Error::Placement(format!("there is no program {path:?}")))
             }
-            (_, _, true) => Ok(Self::default()),
+            (_, _, None) => Ok(Self::default()),
             (Some(path), ..) => Self::open(kind, path),
-            (None, Some(project), false) => {
+            (None, Some(project), Some(_)) => {
                 // An unoptimised host is being worked on, and wants its firmware soon.
                 let build = if cfg!(debug_assertions) { Build::Quick } else { Build::Best };
                 Self::open(kind, &build.run(kind, Source::from(project))?)
@@ -57,14 +54,9 @@ impl Program {
         }
     }
 
-    /// Reads firmware that was linked for this kind's board, or a GPU's PTX.
+    /// Reads firmware that was linked for this kind's board.
     pub fn open(kind: &Kind, path: &Path) -> Result<Self, Error> {
         let elf = Limited::read_whole(path, LONGEST_FILE).map_err(|cause| refusal(path, cause))?;
-        if kind.is_gpu() {
-            return gpu::ptx::check(&elf)
-                .map(|()| Self { elf, logs: None })
-                .map_err(|cause| refusal(path, cause));
-        }
         elf::check(&elf, kind.board()?).map_err(|cause| refusal(path, cause))?;
         let logs = strings::read(&elf).map_err(|cause| refusal(path, cause))?;
         Ok(Self { elf, logs })

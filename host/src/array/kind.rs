@@ -8,7 +8,6 @@ use super::qemu;
 use super::remoteproc::{self, Pin};
 use crate::Error;
 use crate::data::Window;
-use crate::gpu::Card;
 
 /// A kind of array.
 #[derive(Clone, Debug)]
@@ -27,9 +26,7 @@ pub struct Kind {
     pub buffer_bytes: usize,
     /// The size of each unit's local memory, or 0.
     pub local_bytes: usize,
-    /// The bytes of each thread's stack, if it is a GPU.
-    gpu_stack: Option<u64>,
-    /// `None` for processes and for a GPU.
+    /// `None` for processes.
     pub(super) board: Option<Board>,
     /// What rings a remote core, in the place of its register.
     pub(crate) pin: Option<Pin>,
@@ -47,20 +44,14 @@ impl Kind {
             window: found.window,
             buffer_bytes: found.buffer_memory as usize,
             local_bytes: found.local_memory as usize,
-            gpu_stack: found.gpu_stack,
             board: found.board,
             pin: None,
         })
     }
 
-    /// Whether its units are processes, rather than a board's cores or a GPU's blocks.
+    /// Whether its units are processes, rather than a board's cores.
     pub fn is_process(&self) -> bool {
-        self.board.is_none() && !self.is_gpu()
-    }
-
-    /// Whether its units are a GPU's blocks.
-    pub fn is_gpu(&self) -> bool {
-        self.gpu_stack.is_some()
+        self.board.is_none()
     }
 
     /// Its board, for what makes no sense without one.
@@ -69,17 +60,13 @@ impl Kind {
         self.board.as_ref().ok_or_else(refusal)
     }
 
-    /// Starts `elf` on some of its board's cores or its GPU's blocks, once `format` has prepared their window.
+    /// Starts `elf` on some of its board's cores, once `format` has prepared their window.
     pub(super) fn boot(
         &self,
         cores: usize,
         elf: &[u8],
         format: impl FnOnce(&Window),
     ) -> Result<Launched, Error> {
-        if let Some(stack) = self.gpu_stack {
-            return Card::launch((&self.name, elf), (cores, stack as usize, self.window), format)
-                .map_err(|it| self.error(it));
-        }
         let board = self.board()?;
         match (&board.qemu, &board.remoteproc) {
             (Some(table), _) => qemu::launch((self, board, table), cores, elf, format),

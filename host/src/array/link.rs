@@ -64,8 +64,6 @@ impl Blueprint {
     ) -> Result<Self, Error> {
         // A process yields between polls, which a hart cannot.
         let polls = match (array.is_one_system(), is_crowded) {
-            // Each of a GPU's polls crosses its bus several times.
-            _ if array.kind.is_gpu() => 8,
             (true, true) => 20,
             (true, false) => 2000,
             (false, _) => 10_000,
@@ -76,8 +74,6 @@ impl Blueprint {
             polls,
             call_words: call_words as u32,
             local: array.kind.local_bytes as u32,
-            // A process can end alone, and a GPU's blocks are too many.
-            has_mesh: array.kind.board.is_some(),
         };
         if call_words + layout.calls() + array.kind.buffer_bytes / 4
             > array.kind.window as usize / 4
@@ -163,15 +159,15 @@ impl<'a> Link<'a> {
             }
             prepare(window);
         };
-        let (machine, window, bells) = match kind.is_process() {
-            false => kind.boot(array.units, &program.elf, format)?,
-            true => process::launch(array, image, format)
+        let (machine, window, bells) = match &kind.board {
+            Some(_) => kind.boot(array.units, &program.elf, format)?,
+            None => process::launch(array, image, format)
                 .map_err(|cause| kind.error(format!("cannot start a process: {cause}")))?,
         };
         let switchboard =
             Switchboard::new(charter.clone(), Bells::new(window.clone(), layout, bells.clone()));
         let port = Port::open(window, layout, Endpoint::HOST, bells);
-        let logs = Logs::new(program, layout.units, kind.is_gpu());
+        let logs = Logs::new(program, layout.units);
         let (functions, digest, has_ended) = Default::default();
         Ok(Self { machine, port, switchboard, functions, digest, logs, has_ended })
     }

@@ -9,7 +9,6 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -17,7 +16,6 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{self, Pid, PidfdFlags, Signal};
 
 use super::remoteproc::RemoteCore;
-use crate::gpu::Card;
 use crate::runtime::Bell;
 
 struct Member {
@@ -39,8 +37,6 @@ pub struct Machine {
     pub heirlooms: Vec<OwnedFd>,
     /// It stands for a process, and has a doorbell of its own.
     pub remote: Option<RemoteCore>,
-    /// The GPU that its process has.
-    pub card: Option<Arc<Card>>,
 }
 
 impl Machine {
@@ -55,7 +51,6 @@ impl Machine {
                 stderr: None,
                 heirlooms: Vec::new(),
                 remote: None,
-                card: None,
             },
             theirs,
         ))
@@ -154,25 +149,10 @@ impl Machine {
         if let Some(remote) = &self.remote {
             return remote.epitaph();
         }
-        let ending = match self.first_ended() {
-            Some((member, status)) => format!("{} ended ({status})", self.members[member].name),
-            None => "it ended".into(),
+        let mut text = match self.first_ended() {
+            Some((member, status)) => format!("{} ended ({status}) ", self.members[member].name),
+            None => "it ended ".into(),
         };
-        match self.said() {
-            // Its own words say more than its status does.
-            said if self.card.is_some() && !said.is_empty() => said,
-            said => format!("{ending} {said}").trim_end().into(),
-        }
-    }
-
-    /// Stops processes that have given up, and says why they did.
-    pub fn last_words(&mut self) -> String {
-        self.stop(None);
-        Some(self.said()).filter(|said| !said.is_empty()).unwrap_or_else(|| self.epitaph())
-    }
-
-    fn said(&mut self) -> String {
-        let mut text = String::new();
         if let Some(stderr) = &mut self.stderr {
             // Without what it said, there is still its status.
             let _ = stderr.rewind().and_then(|()| stderr.read_to_string(&mut text));

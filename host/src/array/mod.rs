@@ -1,4 +1,4 @@
-//! Arrays: units behind a window, be they a board's cores, a GPU's blocks or processes. A service thread manages
+//! Arrays: units behind a window, be they a board's cores or processes. A service thread manages
 //! each.
 
 #[allow(unsafe_code)]
@@ -21,10 +21,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use exchange::Exchange;
-pub use firmware::{Build, Harness, Program, Sizes, Source, Test, Usage, announcing_if_slow};
+pub use firmware::{Build, Harness, Program, Sizes, Source, Test, Usage};
 use kind::Board;
 pub use kind::Kind;
-pub use link::{BOOT_TIME, Blueprint, Launched, has_heartbeats, match_functions, mismatch};
+pub use link::{BOOT_TIME, Blueprint, has_heartbeats, match_functions, mismatch};
 pub use machine::Machine;
 pub use process::{identify, is_unserved_plane, serve_if_plane};
 pub use remoteproc::Pin;
@@ -62,6 +62,6 @@ impl Array {
 
     /// Whether its units are one address space, rather than one each.
     pub fn is_one_system(&self) -> bool {
-        !self.kind.is_process()
+        self.kind.board.is_some()
     }
 }

@@ -126,16 +126,14 @@ pub fn relaunch(link: &mut Link<'_>, unit: usize, digest: u64) -> io::Result<()>
 
 /// Whether this process was started as a unit, yet has no image for it, and so has reached `main`.
 pub fn is_unserved_plane() -> bool {
-    [VARIABLE, crate::gpu::VARIABLE].iter().any(|name| env::var_os(name).is_some())
+    env::var_os(VARIABLE).is_some()
 }
 
-/// If this process was started as a unit of `image`, as a GPU's launcher, or by a node, serves instead of returning.
+/// If this process was started as a unit of `image`, or by a node, serves instead of returning.
 ///
 /// # Safety
 /// The process has one thread, and has not touched the files that it inherited.
 pub unsafe fn serve_if_plane(image: &'static Image) {
-    // SAFETY: the caller's.
-    unsafe { crate::gpu::serve_if_launcher() };
     // SAFETY: the caller's.
     if let Some(lobby) = unsafe { crate::net::Lobby::from_env(image) } {
         crate::remote::serve_node(image, lobby);
@@ -197,7 +195,7 @@ fn serve(
     // has the local memory.
     let server = unsafe {
         let local = local.map(|local| Local::new(local.into(), &CpuCopy));
-        Unit::new(port, site, NonNull::from(&**window).cast(), local)
+        Unit::new(port, site, NonNull::from(&**window).cast(), local).ending_alone()
     };
     // Whoever it waits for may need this very core.
     let pause = |polls: u32| !polls.is_multiple_of(256) || sys::give_way();

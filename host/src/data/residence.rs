@@ -1,18 +1,17 @@
 //! Which replicas of one block are valid, and which of them the host lags behind.
 //!
-//! Each byte's latest value is in the one replica that is *dirty* for it, or in a GPU's mirror that
-//! is, or else at the host. The graph's edges keep tasks apart, so the lock here guards only the records.
+//! Each byte's latest value is in the one replica that is *dirty* for it, or else at the host. The
+//! graph's edges keep tasks apart, so the lock here guards only the records.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use codelet_core::area::Area;
 use codelet_core::buffer::Mode;
 use codelet_core::loan::Rows;
 use rstar::{AABB, RTree, RTreeObject};
 
-use super::{HOST, Replica, Traffic};
-use crate::gpu::Mirror;
+use super::{HOST, Replica};
 use crate::remote::Spread;
 use crate::runtime::lock;
 
@@ -65,8 +64,6 @@ pub struct Residence {
     holdings: Mutex<Option<RTree<Holding>>>,
     /// Its copies on machines. A block that has these has no replicas, since arrays get only jobs.
     pub spread: Option<Arc<Spread>>,
-    /// Its copy in a GPU's own memory, once a batch has used it.
-    mirror: OnceLock<Box<Mutex<Mirror>>>,
 }
 
 // SAFETY: `host` is plain data, and is written only where nothing else may use it; see `new`.
@@ -80,26 +77,7 @@ impl Residence {
     /// Nothing uses any of them without first bringing them home, in the mode of that use.
     pub unsafe fn new(host: Rows, is_spread: bool) -> Arc<Self> {
         let spread = is_spread.then(Arc::default);
-        let (count, holdings, mirror) = Default::default();
-        Arc::new(Self { host, count, holdings, spread, mirror })
-    }
-
-    pub fn row_bytes(&self) -> u64 {
-        self.host.bytes as u64
-    }
-
-    /// Its mirror, whose transfers are counted for this place.
-    pub fn mirror_for(&self, traffic: &(Arc<Traffic>, usize)) -> MutexGuard<'_, Mirror> {
-        // SAFETY: `new`'s caller's.
-        let make = || Box::new(unsafe { Mirror::new(self.host, traffic.clone()) }.into());
-        lock(self.mirror.get_or_init(make))
-    }
-
-    /// Makes an area fit for anything but a batch to use in this mode, as far as a GPU is concerned.
-    /// It fails if one that had the only copy is lost.
-    #[inline]
-    pub fn take_from_gpu(&self, area: Area, mode: Mode) -> Result<(), String> {
-        self.mirror.get().map_or(Ok(()), |mirror| lock(mirror).bring_home(area, mode))
+        Arc::new(Self { host, count: AtomicUsize::new(0), holdings: Mutex::default(), spread })
     }
 
     /// Calls `change`, unless nothing is held.
@@ -123,26 +101,23 @@ impl Residence {
         outcome
     }
 
-    /// Makes some areas fit for the host to use in this mode, as far as replicas are concerned.
+    /// Makes an area fit for the host to use in this mode.
     #[inline]
-    pub fn take_from_windows(&self, areas: &[Area], mode: Mode) {
-        for &area in areas {
-            self.with(area, |holdings| {
-                if mode != Mode::Overwrite {
-                    self.clean(holdings, area);
-                }
-                if mode.writes() {
-                    self.invalidate(holdings, area);
-                }
-            });
-        }
+    pub fn bring_home(&self, area: Area, mode: Mode) {
+        self.with(area, |holdings| {
+            if mode != Mode::Overwrite {
+                self.clean(holdings, area);
+            }
+            if mode.writes() {
+                self.invalidate(holdings, area);
+            }
+        });
     }
 
-    /// The same, from a GPU and from other machines too. It fails if the only copy is lost.
+    /// The same, from other machines too. It fails if one that has the only copy is lost.
     #[inline]
     pub fn fetch(&self, area: Area, mode: Mode) -> Result<(), String> {
-        self.take_from_windows(&[area], mode);
-        self.take_from_gpu(area, mode)?;
+        self.bring_home(area, mode);
         // SAFETY: `new`'s caller's.
         self.spread.as_ref().map_or(Ok(()), |it| unsafe { it.bring_home(self.host, area, mode) })
     }
@@ -228,7 +203,7 @@ impl Residence {
     }
 
     /// Calls `fetch` with pieces that make up an area, and where each is best taken from for
-    /// `place`: there, another array, or the host. It must have been [taken](Self::take_from_gpu).
+    /// `place`: there, another array, or the host.
     pub fn gather(
         &self,
         area: Area,
@@ -283,7 +258,6 @@ impl Residence {
     /// Makes what a task has written the only valid copy.
     pub fn adopt(&self, replica: Arc<Replica>) {
         let area = replica.area;
-        self.take_from_gpu(area, Mode::Overwrite).expect("nothing is fetched");
         self.with_lock(|holdings| {
             self.invalidate(holdings, area);
             holdings.insert(Holding { replica, valid: vec![area], dirty: vec![area] });
@@ -299,7 +273,6 @@ impl Residence {
     pub fn close(&self) {
         // With the lock, which an eviction may hold while it writes.
         drop(self.with_lock(std::mem::take));
-        self.mirror.get().into_iter().for_each(|mirror| lock(mirror).close());
         self.spread.iter().for_each(|spread| spread.close());
     }
 }

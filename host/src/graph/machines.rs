@@ -191,10 +191,7 @@ impl Tasks<'_> {
             return room.fill().map(|()| room.rows());
         }
         let spot = self.store.spot(word);
-        if let Some((residence, area)) = spot.residence {
-            residence.take_from_windows(&[area], Mode::Overwrite);
-            residence.take_from_gpu(area, Mode::Overwrite)?;
-        }
+        spot.residence.inspect(|(residence, area)| residence.bring_home(*area, Mode::Overwrite));
         Ok(spot.rows)
     }
 }

@@ -46,28 +46,6 @@ impl Adjacency {
         &self.targets[self.starts[node] as usize..self.starts[node + 1] as usize]
     }
 
-    fn edges(&self) -> impl Iterator<Item = (u32, u32)> {
-        let nodes = 0..self.starts.len() as u32 - 1;
-        nodes.flat_map(|from| self.of(from).iter().map(move |&to| (from, to)))
-    }
-
-    pub fn counts_of_predecessors(&self) -> Vec<u32> {
-        let mut counts = vec![0; self.starts.len() - 1];
-        self.targets.iter().for_each(|&to| counts[to as usize] += 1);
-        counts
-    }
-
-    /// The distinct edges between some groups of its nodes.
-    pub fn between(&self, group_of: &[u32], groups: usize) -> Self {
-        let mut between = Self::new(groups, |builder| {
-            let ends =
-                self.edges().map(|(from, to)| (group_of[from as usize], group_of[to as usize]));
-            ends.filter(|(from, to)| from != to).for_each(|edge| builder.add(edge));
-        });
-        between.dedup();
-        between
-    }
-
     /// Removes repeated edges.
     pub fn dedup(&mut self) {
         let (mut kept, mut start) = (0, 0);

@@ -6,21 +6,18 @@
 
 mod adjacency;
 mod cut;
-mod fuse;
 mod levels;
 mod strands;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use codelet_core::counter::Counter;
 use codelet_core::manager::{Cluster, Terms};
 
-pub use adjacency::Adjacency;
+use adjacency::Adjacency;
 pub use cut::Grain;
-pub use fuse::Role;
 use levels::Levels;
 use strands::Strands;
 
@@ -50,7 +47,7 @@ pub struct Cycle(pub Vec<u32>);
 
 /// A graph's clusters, in a topological order. The last is the *exit*, which has no tasks and
 /// follows all the others.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Plan {
     /// The task at each position.
     pub order: Vec<u32>,
@@ -67,10 +64,6 @@ pub struct Plan {
     pub residents: Vec<u32>,
     /// How many edges the graph has.
     edges: usize,
-    /// Its edges and its roots as they were before it was [fused](Self::fuse), for a trace.
-    pub unfused: Option<Arc<Plan>>,
-    /// What the first cluster of each of those batches runs.
-    pub batches: foldhash::HashMap<u32, Arc<crate::gpu::Batch>>,
 }
 
 impl Plan {
@@ -125,8 +118,9 @@ impl Plan {
         clusters.shrink_to_fit();
 
         let exit = clusters.len() as u32 - 1;
+        let (successors, roots) = (Adjacency::default(), Vec::new());
         let mut plan =
-            Self { order, starts, clusters, terms, exit, residents, edges, ..Self::default() };
+            Self { order, starts, clusters, terms, successors, roots, exit, residents, edges };
         plan.successors = plan.link(shape, &plan.cluster_of_each_task(spare));
         plan.roots = plan.find_roots();
         plan.rank(shape);

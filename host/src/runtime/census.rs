@@ -98,12 +98,9 @@ impl Runtime {
             ))
         });
         let detached = Vec::from_iter(lock(&run.detached).iter().copied());
-        let detached = detached.into_iter().map(|id| match self.frames.get(id.frame) {
-            Some(frame) if frame.plan.batches.contains_key(&id.cluster) => {
-                (id, "its batch on the GPU")
-            }
-            _ => (id, "its own code, as a blocking or a communication task"),
-        });
+        let detached = detached
+            .into_iter()
+            .map(|id| (id, "its own code, as a blocking or a communication task"));
         detached.chain(suspended).take(MOST_WAITS).map(|(id, what)| (id, what.into())).collect()
     }
 

@@ -302,11 +302,7 @@ impl Runtime {
         });
         if let Some(spans) = &frame.run.spans {
             let parent = parent.map(|(parent, cluster)| parent.cluster(cluster));
-            let (id, plan, at) = (
-                frame.id,
-                frame.plan.unfused.as_ref().unwrap_or(&frame.plan).clone(),
-                crate::clock::now(),
-            );
+            let (id, plan, at) = (frame.id, frame.plan.clone(), crate::clock::now());
             spans.opened(Opened { id, plan, parent, caller: waiter, at });
         }
 

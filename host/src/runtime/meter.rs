@@ -85,14 +85,12 @@ pub struct Meter {
     /// Twice the busy time. During a spell of work it is odd, and lacks twice the time at which the
     /// spell ends. So one word gives a whole reading, and a busy thread never reads the clock.
     busy: Tally,
-    /// Its time in batches, which any thread may add to.
-    batched: AtomicU64,
 }
 
 impl Meter {
     pub fn new(name: String) -> Self {
-        let (cursor, tasks, staged, staged_early, busy, batched) = Default::default();
-        Self { name: name.into(), cursor, tasks, staged, staged_early, busy, batched }
+        let (cursor, tasks, staged, staged_early, busy) = Default::default();
+        Self { name: name.into(), cursor, tasks, staged, staged_early, busy }
     }
 
     #[inline]
@@ -109,11 +107,6 @@ impl Meter {
         self.busy.add(time.wrapping_mul(2));
     }
 
-    pub fn add_share(&self, tasks: u64, time: Nanos) {
-        self.tasks.add(tasks, false);
-        self.batched.fetch_add(time, Relaxed);
-    }
-
     pub fn add_costs(&self, costs: Costs) {
         self.add_work(costs.nanos);
         self.staged.add(costs.staged.into());
@@ -122,7 +115,7 @@ impl Meter {
 
     fn busy(&self, now: Nanos) -> Nanos {
         let word = self.busy.get();
-        word.wrapping_add((word & 1) * 2 * now) / 2 + self.batched.load(Relaxed)
+        word.wrapping_add((word & 1) * 2 * now) / 2
     }
 }
 

@@ -6,7 +6,6 @@
 
 #[allow(unsafe_code)]
 mod abroad;
-mod batches;
 mod callers;
 mod census;
 mod firing;
@@ -76,7 +75,6 @@ pub use worker::Worker;
 
 use crate::array::Kind;
 use crate::data::{HOST, Traffic};
-use crate::gpu::Gpu;
 use crate::placement::{Placement, usable_cores};
 use crate::remote::{self, Abroad};
 use crate::topology::Topology;
@@ -99,7 +97,6 @@ pub struct Runtime {
     meters: Vec<CachePadded<Meter>>,
     lines: Lines,
     arrays: Vec<Abilities>,
-    pub gpu: Option<Gpu>,
     pub paces: Paces,
     pub traffic: Arc<Traffic>,
     steal_threshold: usize,
@@ -204,10 +201,6 @@ impl Runtime {
                 .iter()
                 .map(|array| Abilities { kind: array.kind.clone(), functions: OnceLock::new() })
                 .collect(),
-            gpu: arrays
-                .iter()
-                .position(|it| it.kind.is_gpu())
-                .map(|at| Gpu::new(at, arrays[at].units)),
             paces: Paces::new(image.functions.len(), arrays.len()),
             traffic: Arc::new(Traffic::new(arrays.iter().map(|array| array.name()))),
             steal_threshold: placement.steal_threshold,
@@ -252,8 +245,7 @@ impl Runtime {
 
     /// Whether more threads may want a core at once than there are, emulated cores included.
     pub fn is_crowded(&self) -> bool {
-        let blocks = self.gpu.as_ref().map_or(0, |gpu| gpu.blocks);
-        self.meters.len() - blocks + self.subsystems.len() - self.threads
+        self.meters.len() + self.subsystems.len() - self.threads
             > self.cores + usize::from(!self.has_threads)
     }
 

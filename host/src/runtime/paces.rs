@@ -123,12 +123,11 @@ impl Paces {
 
 impl Runtime {
     /// Whether an array is to have its share of a kernel's tasks, in a graph of so many. It must
-    /// first prove itself if the threads leave it no core, if it is a board that would have very
-    /// many to give back, or if it is a GPU.
+    /// first prove itself if the threads leave it no core, or if it is a board that would have very
+    /// many to give back.
     pub(super) fn keeps_up(&self, array: usize, function: usize, tasks: usize, now: Nanos) -> bool {
-        let kind = &self.arrays[array].kind;
         let is_safe_bet =
-            self.spare_cores() > 0 && (kind.is_process() || tasks <= 256 && !kind.is_gpu());
+            self.spare_cores() > 0 && (self.arrays[array].kind.is_process() || tasks <= 256);
         let slowness = self.paces.slowness(array, function, now);
         slowness.map_or(is_safe_bet || self.steal_threshold == 0, |slowness| slowness <= FAST)
     }

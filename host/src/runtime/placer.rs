@@ -11,7 +11,6 @@ use foldhash::HashMap;
 
 use super::Runtime;
 use super::abroad::{FAR, NEAR};
-use super::batches::BATCHED;
 use crate::Error;
 use crate::clock::{self, Nanos};
 use crate::graph::{Body, Tasks, Word};
@@ -57,7 +56,7 @@ impl Runtime {
         if grain != Grain::Exact || !(self.has_arrays() || tasks.has_rules()) {
             return tasks.plan(own.as_ref().map_or(threads, |own| own), grain, None);
         }
-        let (loads, last_homes, mistake, has_batches) = Default::default();
+        let (loads, last_homes, mistake) = Default::default();
         let mut placer = Placing {
             runtime: self,
             tasks,
@@ -67,13 +66,11 @@ impl Runtime {
             loads,
             last_homes,
             mistake,
-            has_batches,
         };
-        let mut plan =
+        let plan =
             tasks.plan(own.as_ref().map_or(&self.homes, |own| own), grain, Some(&mut placer))?;
         match placer.mistake {
             Some((task, cause)) => Err(Error::BadTask { task: tasks.name(task), cause }),
-            None if placer.has_batches => (self.fuse(&mut plan, tasks), Ok(plan)).1,
             None => Ok(plan),
         }
     }
@@ -91,7 +88,6 @@ struct Placing<'a, 'env> {
     /// Where each part was last written, or else first read.
     last_homes: HashMap<Word, u16>,
     mistake: Option<(u32, String)>,
-    has_batches: bool,
 }
 
 impl Placing<'_, '_> {
@@ -224,13 +220,6 @@ impl Placer for Placing<'_, '_> {
             Some(Pin::Among(reach)) => reach,
             None => Reach::ANYWHERE,
         };
-        if let Body::Kernel(call) = self.tasks.record(task).body
-            && !matches!(pin, Some(Pin::Unit { .. }))
-            && self.runtime.is_batched(self.tasks, task, call, allowed)
-        {
-            self.has_batches = true;
-            return (0, Terms { reach: BATCHED, priority });
-        }
         let (reach, fast) = self.reach(task, allowed).unwrap_or_else(|cause| {
             self.mistake.get_or_insert((task, cause));
             (NEAR, NEAR)
@@ -252,10 +241,7 @@ impl Placer for Placing<'_, '_> {
     fn place_exit(&mut self, dealt: u16) -> (u16, Terms) {
         // Leaving a frame drops its closures, which is no job for an array's service thread.
         // Nor is fetching loans from other machines.
-        // After a batch, the thread that has waited for it is the nearest.
-        let needs_thread =
-            self.tasks.has_closures() || self.tasks.store.is_spread || self.has_batches;
-        let (home, reach) = match needs_thread {
+        let (home, reach) = match self.tasks.has_closures() || self.tasks.store.is_spread {
             true if usize::from(dealt) >= self.runtime.threads => (0, Reach::THREADS),
             true => (dealt, Reach::THREADS),
             false => (dealt, NEAR),

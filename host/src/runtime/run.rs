@@ -70,11 +70,6 @@ impl Run {
         self.spans.is_some()
     }
 
-    /// Whether this is the thread that waits for it.
-    pub(super) fn is_called_here(&self) -> bool {
-        self.caller.id() == thread::current().id()
-    }
-
     pub fn add_tally(&self, tally: Tally) {
         lock(&self.abroad).add(tally);
     }

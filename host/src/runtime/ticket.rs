@@ -181,7 +181,11 @@ impl Ticket {
         (earliest, spent): (Nanos, Nanos),
         runtime: &Runtime,
     ) {
-        let (end, kind) = (clock::now(), self.kind_of(self.task(), runtime));
+        let end = clock::now();
+        let kind = match self.tasks().record(self.task()).body {
+            Body::Kernel(call) => runtime.image.functions[call.function].name,
+            _ => "closure",
+        };
         let (start, cluster) = (end.saturating_sub(spent), Some(self.frame.cluster(self.cluster)));
         let start = start.max(earliest);
         spans.ran(Span { task: self.name(), kind, unit, start, end, earliest, cluster });
@@ -265,21 +269,9 @@ impl Ticket {
         std::iter::successors(self.frame.caller(), |(caller, _)| caller.frame.caller())
     }
 
-    pub(super) fn kind_of(&self, task: u32, runtime: &Runtime) -> &'static str {
-        match self.tasks().record(task).body {
-            Body::Kernel(call) => runtime.image.functions[call.function].name,
-            _ => "closure",
-        }
-    }
-
     pub fn name(&self) -> String {
-        self.name_of(self.task())
-    }
-
-    /// The name of any task of its frame.
-    pub(super) fn name_of(&self, task: u32) -> String {
         const MOST_OUTER: usize = 4;
-        let mut name = self.tasks().name(task);
+        let mut name = self.tasks().name(self.task());
         for (depth, (caller, is_distant)) in self.callers().enumerate() {
             if depth == MOST_OUTER {
                 return format!(".../{name}");

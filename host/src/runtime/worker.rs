@@ -173,11 +173,6 @@ impl Worker {
     /// For a task that may have rules, or that arrays could run.
     #[inline(never)]
     fn fire_on_terms(&mut self, ticket: &mut Ticket) {
-        if let Some(batch) =
-            ticket.frame.plan.batches.get(&ticket.cluster()).filter(|_| !ticket.is_void())
-        {
-            return self.fly(ticket, batch.clone());
-        }
         let (is_resumable, is_blocking) =
             ticket.rules().map_or((false, false), |rules| (rules.is_resumable, rules.is_blocking));
         if ticket.is_void() {

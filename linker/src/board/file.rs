@@ -111,26 +111,14 @@ impl Keys {
     fn describe(self, name: &str) -> Result<Description, Mistake> {
         let find = |base: &Spanned<String>| {
             let boards = BUILT_IN.map(|(name, _)| name).join(", ");
-            let unknown = || at(base, format_args!("`base` is one of process, cuda, {boards}"));
+            let unknown = || at(base, format_args!("`base` is one of process, {boards}"));
             Description::built_in(base.get_ref()).ok_or_else(unknown)
         };
         let base = self.base.as_ref().map(find).transpose()?;
         let base = base.as_ref();
-        let queue = number("queue", &self.queue, 2..=LONGEST_QUEUE.into())?;
-        let queue = queue.map_or(LONGEST_QUEUE, |queue| 1 << queue.ilog2());
-        let about = self.about.clone().or(base.map(|base| format!("like {}", base.name)));
-        let (name, about) = (name.into(), about.unwrap_or_default());
         let (board, cores, window, most_local) = match base {
-            Some(base @ Description { gpu_stack: Some(_), .. }) => {
-                self.refuse_hardware("a GPU has", ("local-memory", self.local_memory.is_some()))?;
-                let gpu_stack = size("stack", &self.stack, base.gpu_stack, 16 << 10..=256 << 10)?;
-                let buffers =
-                    size("buffer-memory", &self.buffer_memory, None, LEAST_MEMORY..=2 << 30)?;
-                let gpu = Description { name, about, queue, gpu_stack, ..base.clone() };
-                return Ok(gpu.with_pinned(buffers.unwrap_or(base.buffer_memory)));
-            }
             Some(base @ Description { board: None, .. }) => {
-                self.refuse_hardware("processes have", ("stack", self.stack.is_some()))?;
+                self.refuse_hardware()?;
                 (None, base.cores, base.window, MOST_LOCAL)
             }
             _ => {
@@ -145,26 +133,29 @@ impl Keys {
         let inherited = base.filter(|base| base.window == window).map(|base| base.buffer_memory);
         let buffer_memory = size("buffer-memory", &self.buffer_memory, inherited, buffers)?;
         let local = size("local-memory", &self.local_memory, None, LEAST_MEMORY..=most_local)?;
+        let queue = number("queue", &self.queue, 2..=LONGEST_QUEUE.into())?;
         Ok(Description {
-            name,
-            about,
+            name: name.into(),
+            about: self
+                .about
+                .or(base.map(|base| format!("like {}", base.name)))
+                .unwrap_or_default(),
             cores,
             window,
             buffer_memory: buffer_memory.unwrap_or(window / 2 / ALIGN * ALIGN),
             local_memory: local.unwrap_or(0),
-            queue,
-            gpu_stack: None,
+            queue: queue.map_or(LONGEST_QUEUE, |queue| 1 << queue.ilog2()),
             board,
         })
     }
 
-    fn refuse_hardware(&self, who: &str, other: (&str, bool)) -> Result<(), Mistake> {
+    fn refuse_hardware(&self) -> Result<(), Mistake> {
         let keys = [
             ("target", self.target.is_some()),
             ("cores", self.cores.is_some()),
             ("clock", self.clock.is_some()),
             ("interrupts", self.interrupts.is_some()),
-            other,
+            ("stack", self.stack.is_some()),
             ("chip", self.chip.is_some()),
             ("memory", !self.memory.is_empty()),
             ("riscv", self.riscv.is_some()),
@@ -173,7 +164,9 @@ impl Keys {
             ("remoteproc", self.remoteproc.is_some()),
         ];
         match keys.into_iter().find(|&(_, is_given)| is_given) {
-            Some((key, _)) => Err(near(self.base.as_ref(), format_args!("{who} no `{key}`"))),
+            Some((key, _)) => {
+                Err(near(self.base.as_ref(), format_args!("processes have no `{key}`")))
+            }
             None => Ok(()),
         }
     }

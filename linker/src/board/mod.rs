@@ -52,9 +52,7 @@ pub struct Description {
     pub local_memory: u64,
     /// The most calls in flight to a plane that its memory allows.
     pub queue: u32,
-    /// The bytes of each thread's stack, if the units are a GPU's blocks.
-    pub gpu_stack: Option<u64>,
-    /// `None` if the units are those, or processes.
+    /// `None` if the units are processes.
     pub board: Option<Board>,
 }
 
@@ -193,32 +191,21 @@ pub struct Remoteproc {
 impl Description {
     /// The one that has this name, if it is built in.
     pub fn built_in(name: &str) -> Option<Self> {
-        let process = || Self {
-            name: name.into(),
-            about: "child processes".into(),
-            cores: file::MOST_CORES,
-            window: 3 << 30,
-            buffer_memory: 1 << 30,
-            local_memory: 0,
-            queue: file::LONGEST_QUEUE,
-            gpu_stack: None,
-            board: None,
-        };
         if name == "process" {
-            return Some(process());
-        }
-        if name == "cuda" {
-            let (about, gpu_stack) = ("an NVIDIA GPU's thread blocks".into(), Some(32 << 10));
-            return Some(Self { about, cores: 128, gpu_stack, ..process() }.with_pinned(64 << 20));
+            return Some(Self {
+                name: name.into(),
+                about: "child processes".into(),
+                cores: file::MOST_CORES,
+                window: 3 << 30,
+                buffer_memory: 1 << 30,
+                local_memory: 0,
+                queue: file::LONGEST_QUEUE,
+                board: None,
+            });
         }
         let (_, text) = BUILT_IN.into_iter().find(|&(known, _)| known == name)?;
         let described = Document::read(text.as_bytes()).and_then(|it| file::parse(name, &it));
         Some(described.expect("a built-in board is sound"))
-    }
-
-    /// A GPU's whole window is pinned, so it has little beside this much for buffers.
-    fn with_pinned(self, buffer_memory: u64) -> Self {
-        Self { buffer_memory, window: buffer_memory.next_multiple_of(1 << 20) + (48 << 20), ..self }
     }
 
     /// The built-in boards.
@@ -234,7 +221,7 @@ impl Description {
         let is_path = name.to_ascii_lowercase().ends_with(".toml");
         let path = if is_path { name.into() } else { format!("boards/{name}.toml") };
         if !is_path && !Path::new(&path).is_file() {
-            return Err("the kinds of unit are threads, process, cuda, mpi, and the boards that \
+            return Err("the kinds of unit are threads, process, mpi, and the boards that \
                         `codelet boards` lists"
                 .into());
         }

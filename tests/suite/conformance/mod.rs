@@ -32,10 +32,6 @@ macro_rules! conformance {
             three_ranks = "mpi,threads:1",
             #[ignore = "`remote_core` runs it behind its stand-in"]
             remote_core = "qemu-remote-core:1",
-            #[ignore = "`ci/gpu` runs it, and `gpu` behind a stand-in"]
-            cuda_alone = "cuda:3",
-            #[ignore = "`ci/gpu` runs it, and `gpu` behind a stand-in"]
-            cuda_beside_threads = "threads:2,cuda:2",
             riscv32 = "qemu-riscv32:2",
             icicle = "qemu-icicle:4",
             cortex_m7 = "qemu-cortex-m7:1",

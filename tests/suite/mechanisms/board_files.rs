@@ -86,18 +86,8 @@ fn each_mistake_is_named_with_its_file_and_line() {
         ("\nformat = 2\nbase = 'process'".into(), 2, "this version reads only format 1"),
         ("format = 2\nharts = 4".into(), 1, "this version reads only format 1"),
         ("format = '1'\nbase = 'process'".into(), 1, "expected u32"),
-        (
-            "format = 1\n\nbase = 'threads'".into(),
-            3,
-            "`base` is one of process, cuda, qemu-riscv64",
-        ),
+        ("format = 1\n\nbase = 'threads'".into(), 3, "`base` is one of process, qemu-riscv64"),
         ("format = 1\nbase = process".into(), 2, "must be quoted"),
-        (
-            "format = 1\nbase = 'cuda'\nstack = 4096".into(),
-            3,
-            "`stack` is from 16.0 KiB to 256.0 KiB",
-        ),
-        ("format = 1\nbase = 'cuda'\nlocal-memory = 4096".into(), 2, "a GPU has no `local-memory`"),
         (third("local_memory = '64 KiB'"), 3, "unknown field `local_memory`, expected one of"),
         (third("base = 'process'"), 3, "duplicate key"),
         (third("local-memory = 'lots'"), 3, "lots"),
@@ -120,7 +110,7 @@ fn a_file_that_is_no_board_file_is_refused() {
     let good = "format = 1\nbase = 'process'\n";
     for (kind, cause) in [
         ("boards/absent.toml".into(), "boards/absent.toml: No such file or directory"),
-        ("absent".into(), "the kinds of unit are threads, process, cuda, mpi, and the boards"),
+        ("absent".into(), "the kinds of unit are threads, process, mpi, and the boards"),
         (write("threads.toml", good), "a board cannot be named `threads`"),
         (write("long.toml", good.to_owned() + &"#\n".repeat(140_000)), "than 262144 bytes"),
         (write("empty.toml", ""), "it must open with `format = 1`"),

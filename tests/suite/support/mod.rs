@@ -75,22 +75,16 @@ pub fn watch(image: &'static Image, placement: Placement) -> Result<Watched, Err
     Ok(Watched { universe, _watchdog: Watchdog::new(2 * waiting::PATIENCE) })
 }
 
-/// The variable that names the suite's image for a GPU, so that a machine with no Rust can run it.
-pub const PTX: &str = "CODELET_TESTS_PTX";
-
 /// Names the suite's firmware for each board of a placement, which then starts without cargo.
 pub fn prebuilt(placement: &str) -> String {
     static FIRMWARE: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
     let build = |board: &str| {
-        if let Some(image) = std::env::var_os(PTX).filter(|_| board == "cuda") {
-            return image.into();
-        }
         let _watchdog = Watchdog::new(waiting::BUILD_TIME);
         let built = Build::Quick.run(&Kind::find(board).unwrap(), IMAGE.project.unwrap().into());
         built.unwrap_or_else(|error| panic!("{error}"))
     };
     let entries = placement.split(',').map(|entry| match entry.split_once(':') {
-        Some((board, _)) if board.starts_with("qemu") || board == "cuda" => {
+        Some((board, _)) if board.starts_with("qemu") => {
             let mut built = FIRMWARE.lock().unwrap_or_else(PoisonError::into_inner);
             format!(
                 "{entry}={}",

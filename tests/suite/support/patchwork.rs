@@ -264,14 +264,10 @@ pub fn check(universe: &Universe, seed: u64, count: usize, trouble: Trouble) -> 
 
     let earlier =
         Vec::from_iter(before.iter().map(|step| step.add_to(&mut graph, universe, roots)));
-    // A thread writes in place, and so does a GPU's batch.
-    let is_batched = |place: &str| place.starts_with("cuda/") && place.contains('-');
-    let is_array = |place: &&String| {
-        place.contains('/') && super::kind_of(place) != "threads" && !is_batched(place)
-    };
+    let is_array = |place: &&String| place.contains('/') && super::kind_of(place) != "threads";
     let array = rng.choice(Vec::from_iter(places.iter().filter(is_array)));
     let mishap = match (array, trouble) {
-        // A crash on a thread would be the suite's own.
+        // A thread writes in place, and a crash there would be the suite's own.
         (None, _) => Mishap::Refusal,
         (_, Trouble::None | Trouble::Error) => Mishap::Blot,
         _ => Mishap::Crash,

@@ -10,9 +10,8 @@ pub fn kind_of(name: &str) -> &str {
     name.rsplit('/').nth(1).unwrap_or(name)
 }
 
-/// Whether it is on bare metal: a board's core, or a GPU's block.
 pub fn is_hart(plane: &Plane) -> bool {
-    ["qemu", "cuda"].iter().any(|kind| kind_of(plane.name()).starts_with(kind))
+    kind_of(plane.name()).starts_with("qemu")
 }
 
 /// Whether it is on a machine other than the host.

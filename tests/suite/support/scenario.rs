@@ -39,10 +39,7 @@ impl Scenario {
         loop {
             match self.stderr.recv_timeout(PATIENCE) {
                 // Whether this is said depends on the machine's speed.
-                Ok(line)
-                    if ["building the firmware", "compiling the image"]
-                        .iter()
-                        .any(|it| line.ends_with(it)) => {}
+                Ok(line) if line.ends_with("building the firmware") => {}
                 Ok(line) => return Some(line),
                 Err(RecvTimeoutError::Disconnected) => return None,
                 Err(RecvTimeoutError::Timeout) => panic!("the scenario has hung"),

@@ -11,6 +11,7 @@ use codelet_core::kernel::Image;
 use codelet_core::mailbox::Doorbell;
 use codelet_core::memory::Memory;
 use codelet_core::package::Endpoint;
+use codelet_core::sleep::Activity;
 use codelet_core::unit::Unit;
 
 use super::{Mapped, Switchboard};
@@ -18,7 +19,7 @@ use crate::directory::WeakDirectory;
 use crate::epoch::Life;
 use crate::route::ENDED;
 use crate::sys::{self, Mutex};
-use crate::{Directory, Inboxes, Owner, Plane, Setup};
+use crate::{Directory, Inboxes, Owner, Setup};
 
 /// An address space behind a window.
 pub struct Guest<W, D> {
@@ -91,18 +92,6 @@ where
         owner
     }
 
-    /// Makes the calling thread or core one unit's plane, once.
-    pub fn duty<M: Memory + ?Sized, B: Doorbell>(
-        &self,
-        unit: &'static Unit<'static, M, B>,
-    ) -> Duty<'_, W, D, M, B> {
-        let commit = Box::leak(Box::new(|| unit.commit()));
-        let duty = Duty { guest: self, unit, owner: self.owner(unit.site()), commit };
-        // So that the host knows a unit that has got this far from one that cannot boot.
-        duty.get_up();
-        duty
-    }
-
     /// Serves as one unit's plane for ever. `pause` comes between idle polls, and says whether
     /// another is worth making. `block` waits for the unit's doorbell.
     pub fn serve<M: Memory + ?Sized>(
@@ -111,46 +100,15 @@ where
         pause: impl Fn(u32) -> bool,
         block: impl Fn(),
     ) -> ! {
-        let mut duty = self.duty(unit);
-        let _entered = duty.plane().enter();
+        let port = unit.port();
+        let mut owner = self.owner(unit.site());
+        let _entered = owner.plane().enter();
+        let commit: &dyn Fn() -> bool = Box::leak(Box::new(|| unit.commit()));
+        let mut idle_polls = 0;
+        // So that the host knows a unit that has got this far from one that cannot boot.
+        port.layout.presence(port.endpoint).announce(port.memory, Activity::Working);
         loop {
-            duty.work(|| false, &pause, &block);
-            duty.lie_down().then(&block);
-            duty.get_up();
-        }
-    }
-}
-
-/// What one unit keeps from one sleep to the next.
-pub struct Duty<'g, W, D, M: ?Sized + 'static, B: 'static> {
-    guest: &'g Guest<W, D>,
-    unit: &'static Unit<'static, M, B>,
-    owner: Owner,
-    commit: &'static dyn Fn() -> bool,
-}
-
-impl<W, D, M: Memory + ?Sized, B: Doorbell> Duty<'_, W, D, M, B>
-where
-    W: Deref<Target: Mapped> + Send + Sync + 'static,
-    D: Doorbell + Send + Sync + 'static,
-{
-    /// The plane that whoever works must have entered.
-    pub fn plane(&self) -> &Plane {
-        self.owner.plane()
-    }
-
-    /// Serves tasks and calls until it has been idle for long enough to sleep. `other` does any other
-    /// work, and says whether there was some. The rest are as for [`Guest::serve`].
-    #[inline(always)]
-    pub fn work(
-        &mut self,
-        mut other: impl FnMut() -> bool,
-        pause: impl Fn(u32) -> bool,
-        block: impl Fn(),
-    ) {
-        let (&mut Self { guest, unit, commit, .. }, mut idle_polls) = (&mut *self, 0);
-        loop {
-            guest.catch_up();
+            self.catch_up();
             let has_run = unit.has_mail();
             if has_run {
                 sys::with_local(|local| local.commit.set(Some(commit)));
@@ -168,27 +126,19 @@ where
                     }
                 }
             }
-            if has_run | self.owner.poll() | guest.directory.pump_awaited() | other() {
+            if has_run | owner.poll() | self.directory.pump_awaited() {
                 idle_polls = 0;
-            } else if idle_polls < unit.port().layout.polls && pause(idle_polls + 1) {
+            } else if idle_polls < port.layout.polls && pause(idle_polls + 1) {
                 idle_polls += 1;
             } else {
-                return;
+                owner.rest();
+                let has_work = || {
+                    owner.has_mail() || self.directory.pump_awaited() || self.bulletin.has_news()
+                };
+                port.sleep(has_work, &block);
+                idle_polls = 0;
             }
         }
-    }
-
-    /// Says that it sleeps, and returns whether it may. Either way it must then [get up](Self::get_up).
-    pub fn lie_down(&mut self) -> bool {
-        self.owner.rest();
-        let Guest { directory, bulletin, .. } = self.guest;
-        let has_work = || self.owner.has_mail() || directory.pump_awaited() || bulletin.has_news();
-        self.unit.port().lie_down(has_work, || ())
-    }
-
-    /// Says that it is awake.
-    pub fn get_up(&self) {
-        self.unit.port().get_up();
     }
 }
 

@@ -13,7 +13,7 @@ use alloc::boxed::Box;
 pub use bridge::Bridge;
 pub use channel::{Channel, Charter};
 use codelet_core::package::WORDS;
-pub use guest::{Duty, Guest};
+pub use guest::Guest;
 pub use mail::{Mapped, Switchboard};
 pub use small::Small;
 pub(crate) use stream::{Received, Stream};

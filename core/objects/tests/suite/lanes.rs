@@ -47,7 +47,7 @@ impl Window {
         let roster = Roster { systems: ["host", "guest"].map(system).into(), slots: 2, functions };
         let charter = Charter { births: Vec::new(), roster, inside: 1..2, has_barrier: false };
         let call_words = charter.words().next_multiple_of(LINE) as u32;
-        let layout = Layout { units: 1, polls: 0, call_words, local: 0, has_mesh: true };
+        let layout = Layout { units: 1, polls: 0, call_words, local: 0 };
         let memory = zeros(layout.jobs() + LINE);
         let bell = Arc::<Latch>::default();
         let board = Switchboard::new(charter, Bells::new(memory, layout, bell.clone()));

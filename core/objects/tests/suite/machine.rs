@@ -129,7 +129,7 @@ pub fn on_many_universes(test: impl Fn(&mut Machine<'_>)) {
     let roster = Roster { systems: ["host", "a", "b"].map(system).into(), slots: 4, functions };
     let charter = Charter { births: Vec::new(), roster, inside: 1..3, has_barrier: false };
     let call_words = charter.words().next_multiple_of(LINE) as u32;
-    let layout = Layout { units: 2, polls: 0, call_words, local: 0, has_mesh: true };
+    let layout = Layout { units: 2, polls: 0, call_words, local: 0 };
     on_many_machines(layout.jobs() + POOL, |rng, caches: &[_; 3]| {
         let awake = Arc::default();
         let (systems, knocks) = (boot(&charter, layout, caches, &awake), Vec::new());

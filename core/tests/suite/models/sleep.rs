@@ -36,7 +36,7 @@ fn a_sleeper_sees_the_work_or_is_seen_asleep() {
 /// Two packages, so that the second can meet a new sleep, or one that was rung for already.
 #[test]
 fn a_port_wakes_for_every_package() {
-    const LAYOUT: Layout = Layout { units: 1, polls: 0, call_words: 0, local: 0, has_mesh: true };
+    const LAYOUT: Layout = Layout { units: 1, polls: 0, call_words: 0, local: 0 };
     const UNIT: Endpoint = Endpoint::unit(0);
     fn exchange() {
         let memory: Rc<[AtomicU32]> = zeroed(LAYOUT.jobs()).into();

@@ -1,4 +1,4 @@
-//! Having Cargo build a package's binary for a board or a GPU.
+//! Having Cargo build a package's binary for a board.
 //!
 //! All boards share one build directory, and a board reaches the build only as the last step's
 //! linker script. So they share macros and build scripts, and those with one target share the rest.
@@ -20,7 +20,6 @@ use serde_json::Value;
 use super::{elf, workshop};
 use crate::Error;
 use crate::array::{Board, Kind};
-use crate::gpu::ptx;
 use crate::log::{Level, log};
 use crate::runtime::lock;
 
@@ -51,8 +50,7 @@ pub enum Build {
 impl Build {
     /// Builds the firmware if it is out of date, and returns its path.
     pub fn run(self, kind: &Kind, source: Source<'_>) -> Result<PathBuf, Error> {
-        // A GPU's is `None`.
-        let board = (!kind.is_gpu()).then(|| kind.board()).transpose()?;
+        let board = kind.board()?;
         if !source.directory.is_dir() {
             return Err(Error::Placement(format!(
                 "the source of `{}` is no longer in {}: name its firmware, as in `{}:1=FILE`",
@@ -62,8 +60,7 @@ impl Build {
             )));
         }
         let mut build = self.command(kind, board, source)?;
-        let messages =
-            announcing_if_slow(&kind.name, "building the firmware", || output(kind, &mut build));
+        let messages = announcing_if_slow(kind, || output(kind, &mut build));
         let messages =
             messages.map_err(|error| missing_target(kind, board, source).unwrap_or(error))?;
         let executable = |line: String| {
@@ -75,12 +72,7 @@ impl Build {
     }
 
     /// It writes nothing among sources that are not the user's own.
-    fn command(
-        self,
-        kind: &Kind,
-        board: Option<&Board>,
-        source: Source<'_>,
-    ) -> Result<Command, Error> {
+    fn command(self, kind: &Kind, board: &Board, source: Source<'_>) -> Result<Command, Error> {
         let package = match workshop::is_packaged(source.directory) {
             true => workshop::stand_in(source.directory).map_err(|cause| kind.error(cause))?,
             false => source.directory.into(),
@@ -109,38 +101,22 @@ impl Build {
         };
         let is_chosen = path("build_directory") != path("target_directory");
         let shared = if is_chosen { path("build_directory") } else { target.clone() };
-        build.args(["--package", id, "--bin", binary, "--release"]);
+        let shared = shared.join("firmware");
+        let script = write_script(board, &shared).map_err(|cause| kind.error(cause))?;
+
+        build.args(["--package", id, "--bin", binary, "--release", "--target", &board.target]);
+        build.arg("--target-dir").arg(target.join(directory_name(kind, board)));
         build.arg("--message-format=json-render-diagnostics");
         build.arg(if io::stderr().is_terminal() { "--color=always" } else { "--color=never" });
-        if let Some(board) = board {
-            let shared = shared.join("firmware");
-            let script = shared.join(format!("scripts/{:08x}", board.map_id()));
-            // Its directory is named for it, so that Cargo links again when it changes.
-            write_whole(&script.join(SCRIPT), &board.script()).map_err(|it| kind.error(it))?;
-            build.args(["--target", &board.target]);
-            build.arg("--target-dir").arg(target.join(directory_name(kind, board)));
-            build.args(["--", "-L"]).arg(script).env("CARGO_BUILD_BUILD_DIR", shared);
-            build.env("DEFMT_LOG", crate::log::least().name());
-            // For the line of a trap. None of it is loaded.
-            build.env("CARGO_PROFILE_RELEASE_DEBUG", "line-tables-only");
-            build.env("CARGO_PROFILE_RELEASE_STRIP", "false");
-        } else {
-            // Apart from the boards', whose build scripts would run again for unstable Rust.
-            let shared = shared.join("firmware-cuda");
-            let description = shared.join(ptx::TARGET.0);
-            write_whole(&description, ptx::TARGET.1).map_err(|it| kind.error(it))?;
-            build
-                .env("RUSTC_BOOTSTRAP", "1")
-                .args(["-Zbuild-std=core,alloc", "-Zjson-target-spec"]);
-            build.arg("--target").arg(description).arg("--target-dir").arg(target.join("cuda"));
-            build.args(["--", "--emit=asm"]).env("CARGO_BUILD_BUILD_DIR", shared);
-            build.env("CARGO_PROFILE_RELEASE_DEBUG", "false");
-        }
-        build.env(VARIABLE, "");
+        build.args(["--", "-L"]).arg(script);
+        build.env("CARGO_BUILD_BUILD_DIR", shared).env(VARIABLE, "");
         // This wins over the flags for the host, which may be in the environment or in any config.
         build.env("CARGO_ENCODED_RUSTFLAGS", "");
-        // A GPU's image has no other way to become one file.
-        if self == Self::Best || board.is_none() {
+        build.env("DEFMT_LOG", Level::least().name());
+        // For the line of a trap. None of it is loaded.
+        build.env("CARGO_PROFILE_RELEASE_DEBUG", "line-tables-only");
+        build.env("CARGO_PROFILE_RELEASE_STRIP", "false");
+        if self == Self::Best {
             build.env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "1");
             build.env("CARGO_PROFILE_RELEASE_LTO", "fat");
         }
@@ -174,17 +150,19 @@ fn directory_name(kind: &Kind, board: &Board) -> String {
     elf::built_in(id).unwrap_or_else(|| format!("{}-{id:08x}", kind.name))
 }
 
-/// Has a file hold `text`. Another program may be reading it, so it appears whole.
-fn write_whole(path: &Path, text: &str) -> io::Result<()> {
+/// Returns a directory that is named for the script, so that Cargo links again when that changes.
+fn write_script(board: &Board, shared: &Path) -> io::Result<PathBuf> {
     static DRAFTING: Mutex<()> = Mutex::new(());
+    let directory = shared.join(format!("scripts/{:08x}", board.map_id()));
     let _alone = lock(&DRAFTING);
-    if fs::read(path).is_ok_and(|old| old == text.as_bytes()) {
-        return Ok(());
+    if !directory.join(SCRIPT).exists() {
+        // Another program may be linking with it, so it appears whole.
+        let draft = directory.join(process::id().to_string());
+        fs::create_dir_all(&directory)?;
+        fs::write(&draft, board.script())?;
+        fs::rename(draft, directory.join(SCRIPT))?;
     }
-    let draft = path.with_added_extension(process::id().to_string());
-    path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    fs::write(&draft, text)?;
-    fs::rename(draft, path)
+    Ok(directory)
 }
 
 /// The tool that Cargo named in `variable`, or else the one on the path.
@@ -205,29 +183,23 @@ fn output(kind: &Kind, command: &mut Command) -> Result<Vec<u8>, Error> {
     Err(kind.error(format!("the firmware did not build:\n{}", diagnostics.trim_end())))
 }
 
-fn missing_target(kind: &Kind, board: Option<&Board>, source: Source<'_>) -> Option<Error> {
-    let (question, within, part, name) = match board {
-        Some(board) => {
-            (vec!["--print=target-libdir", "--target", &board.target], "", "target", &*board.target)
-        }
-        None => (vec!["--print=sysroot"], ptx::SOURCE, "component", "rust-src"),
-    };
-    let directory = output(kind, tool("RUSTC", "rustc", source).args(question));
-    let is_there =
-        Path::new(String::from_utf8(directory.ok()?).ok()?.trim_end()).join(within).is_dir();
+fn missing_target(kind: &Kind, board: &Board, source: Source<'_>) -> Option<Error> {
+    let mut rustc = tool("RUSTC", "rustc", source);
+    let directory = output(kind, rustc.args(["--print=target-libdir", "--target", &board.target]));
+    let is_there = Path::new(String::from_utf8(directory.ok()?).ok()?.trim_end()).is_dir();
     (!is_there).then(|| Error::Missing {
-        what: format!("the Rust {part} {name}"),
-        install: format!("rustup {part} add {name}"),
+        what: format!("the Rust target {}", board.target),
+        install: format!("rustup target add {}", board.target),
     })
 }
 
 /// A build with nothing to do is silent, and a real one must not look like a hang.
-pub fn announcing_if_slow<T>(kind: &str, what: &str, build: impl FnOnce() -> T) -> T {
+fn announcing_if_slow<T>(kind: &Kind, build: impl FnOnce() -> T) -> T {
     thread::scope(|scope| {
         let (_building, built) = mpsc::channel::<()>();
         scope.spawn(move || {
             if built.recv_timeout(Duration::from_secs(1)) == Err(RecvTimeoutError::Timeout) {
-                log(Level::Info, Some(kind), what);
+                log(Level::Info, Some(&kind.name), "building the firmware");
             }
         });
         build()

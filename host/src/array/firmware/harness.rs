@@ -95,7 +95,7 @@ impl Harness {
 
     fn boot(&self, name: &str, function: u32, timeout: Duration) -> Result<Ending, Error> {
         let Self { ref kind, ref program, cores } = *self;
-        let layout = Layout { units: cores, polls: 0, call_words: 0, local: 0, has_mesh: true };
+        let layout = Layout { units: cores, polls: 0, call_words: 0, local: 0 };
         let format = |window: &crate::data::Window| layout.format(&**window);
         let (mut machine, window, bells) = kind.boot(cores, &program.elf, format)?;
         let port = Port::open(window, layout, Endpoint::HOST, bells);
@@ -106,7 +106,7 @@ impl Harness {
             assert!(port.send(&package), "a new mailbox has room");
         }
 
-        let (mut logs, mut texts) = (Logs::new(program, cores, false), vec![Vec::new(); cores]);
+        let (mut logs, mut texts) = (Logs::new(program, cores), vec![Vec::new(); cores]);
         let (start, mut running, mut has_ended) = (Instant::now(), cores, false);
         while let Some(left) = timeout.checked_sub(start.elapsed()) {
             let Some(package) = port.receive().map_err(|cause| kind.error(cause))? else {

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicU32;
 
 use codelet_core::job::Stage;
 use codelet_core::package::Endpoint;
+use codelet_core::window::{DEPTH, MAX_UNITS};
 use rustix::process::Signal;
 
 use super::{Job, Notes, Service};
@@ -61,9 +62,6 @@ impl Loss {
 impl Service<'_> {
     /// Stops the units, starts others in their place, and ends or queues again the jobs that they had.
     pub(super) fn lose(&mut self, mut loss: Loss) {
-        // A block that has halted has stopped only itself.
-        let is_readable = matches!(loss.blame, Blame::Job(_) | Blame::Call);
-        self.gpu().into_iter().for_each(|gpu| gpu.retire(&loss.cause, is_readable));
         let Some((link, _)) = &mut self.link else { return };
         let mut alone = loss.unit.filter(|_| self.blueprint.array.kind.is_process());
         link.machine.stop(alone);
@@ -113,7 +111,7 @@ impl Service<'_> {
     fn read_last_mail(&mut self, alone: Option<usize>) -> Result<(), Loss> {
         for unit in alone.map_or(0..self.notes.len(), |unit| unit..unit + 1) {
             // No mailbox holds more.
-            for _ in 0..self.blueprint.layout.slots() {
+            for _ in 0..MAX_UNITS * DEPTH {
                 let (link, _) = self.link.as_ref().expect("its units have only just stopped");
                 let Some(package) = link.port.receive_from(Endpoint::unit(unit))? else { break };
                 self.receive(package)?;

@@ -30,7 +30,6 @@ use crate::array::shelf::Shelf;
 use crate::array::{Blueprint, Exchange};
 use crate::clock::{self, Nanos};
 use crate::data::{Depot, Transfer};
-use crate::gpu::Gpu;
 use crate::runtime::{Appetite, Bell, Events, Proxy, Runtime, Seat, Ticket, be_prompt, or_abort};
 use crate::{Communication, Error};
 use loss::{Blame, Loss};
@@ -136,9 +135,6 @@ impl<'a> Service<'a> {
         let bytes = start..start + self.blueprint.array.kind.buffer_bytes;
         let depot =
             Depot::new(link.port.memory.clone(), bytes, self.seat.place(), runtime.traffic.clone());
-        if let Some((gpu, card)) = runtime.gpu.as_ref().zip(link.machine.card.clone()) {
-            gpu.welcome(card, &link.functions, (runtime.traffic.clone(), self.seat.place()));
-        }
         self.knocks = link.switchboard.outward_channels().map(|channel| (channel, 0)).collect();
         self.watch = Watch::new(self.notes.len());
         self.link.insert((link, Shelf::new(depot))).0.switchboard.clone()
@@ -172,11 +168,6 @@ impl<'a> Service<'a> {
             self.seat.idle(appetite, &tidings, now);
         }
         Ok(())
-    }
-
-    /// The universe's GPU, if that is this array.
-    fn gpu(&self) -> Option<&Gpu> {
-        self.seat.runtime.gpu.as_ref().filter(|gpu| gpu.array == self.seat.array())
     }
 
     fn job(&self, slot: usize) -> &Job {

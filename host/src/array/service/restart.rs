@@ -124,7 +124,6 @@ impl<'a> Service<'a> {
     fn stay_down(&mut self, error: Error) -> Error {
         self.restarts.due = clock::now() + self.restarts.pause().unwrap_or(FIRST_PAUSE);
         self.knocks.clear();
-        self.gpu().into_iter().for_each(|gpu| gpu.stay_down(error.to_string()));
         if let Some(((board, cause), exchange)) =
             self.restarts.remains.as_ref().zip(self.exchange.get())
         {

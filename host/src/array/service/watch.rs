@@ -63,7 +63,6 @@ impl Service<'_> {
 
     #[cold]
     fn look(&mut self) -> Result<(), Loss> {
-        let has_batch = self.gpu().is_some_and(|gpu| gpu.is_awaited());
         let Some((link, _)) = &mut self.link else { return Ok(()) };
         // A service thread that is never idle would not find out otherwise.
         link.wait(None, Some(Default::default()));
@@ -85,12 +84,7 @@ impl Service<'_> {
             let is_asleep =
                 Lookout::new(window).sight(link.port.layout.presence(endpoint)).sleep().is_some();
             let is_awaited = || {
-                has_batch
-                    || self
-                        .jobs
-                        .iter()
-                        .flatten()
-                        .any(|job| job.sent.is_some() && job.holder == unit)
+                self.jobs.iter().flatten().any(|job| job.sent.is_some() && job.holder == unit)
                     || link
                         .switchboard
                         .has_mail_for(link.switchboard.charter.units().start + unit as u16)

@@ -1,3 +1,0 @@
-fn main() {
-    codelet_linker::link();
-}
