@@ -127,7 +127,7 @@ fn junk_in_the_channels_never_crashes_an_end_or_keeps_it_spinning() {
 fn after_one_stray_store_each_call_has_its_right_result_or_the_window_is_found_spoilt() {
     let found = Cell::new(0);
     on_many_universes(|machine| {
-        for mark in 1..=4 {
+        for mark in 1..=12 {
             machine.restart_host();
             machine.restart(VICTIM, u32::MAX);
             let errands = [0, 1].map(|caller| start_errands(machine, caller, mark));
@@ -154,7 +154,7 @@ fn after_one_stray_store_each_call_has_its_right_result_or_the_window_is_found_s
             found.set(found.get() + u32::from(is_stuck));
         }
     });
-    assert!(found.get() > 30, "{found:?}");
+    assert!(found.get() > 100, "{found:?}");
 }
 
 /// Nothing is ever cleared, so each life finds the last one's calls and replies where they were left.
@@ -162,7 +162,8 @@ fn after_one_stray_store_each_call_has_its_right_result_or_the_window_is_found_s
 fn the_host_starts_a_hundred_times_over_what_its_last_life_left_and_none_of_that_is_acted_on() {
     let machines = Cell::new(0);
     on_many_universes(|machine| {
-        let lives = if machines.replace(machines.get() + 1) == 0 { 100 } else { 0 };
+        // One with each size of line lives long.
+        let lives = if machines.replace(machines.get() + 1) < 3 { 100 } else { 2 };
         for mark in 1..=lives {
             let _old = [0, 1].map(|caller| start_errands(machine, caller, mark));
             (0..machine.rng.usize(..80)).for_each(|_| _ = machine.step_any());
