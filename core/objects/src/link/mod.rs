@@ -49,17 +49,24 @@ pub trait Lane: Send {
     fn notify(&self);
     /// `send` and then `notify`, for a message's first slot. It copies little more than is used.
     fn post(&self, small: &Small, is_streaming: bool) -> bool;
-    /// `receive`, for a message's first slot. It copies little more than is used.
-    fn fetch(&self, small: &mut Small) -> bool;
+    /// `receive`, for a message's first slot. It need copy little more than is used.
+    #[inline]
+    fn fetch(&self, small: &mut Small) -> bool {
+        self.receive(&mut small.slot)
+    }
     /// Says whether this end will look again without being told. It starts as not. After it says
     /// that it will not, it must look once more.
     fn set_polling(&self, is_polling: bool);
     /// Says that the other end has sent what it cannot have meant, so that the link is given up.
     fn complain(&self) {}
-    /// What this end can lend.
-    fn reach(&self) -> Reach;
+    /// What this end can lend: nothing, unless the two share memory.
+    fn reach(&self) -> Reach {
+        Box::new(|_| None)
+    }
     /// Bytes that the other end has lent until their call is answered.
-    fn borrow(&self, place: u32, size: usize) -> Option<&[u8]>;
+    fn borrow(&self, _place: u32, _size: usize) -> Option<&[u8]> {
+        None
+    }
     /// Makes this an owner's end, whose loop is compiled for this kind of lane.
     fn into_client(self: Box<Self>) -> Box<dyn Client>;
 }

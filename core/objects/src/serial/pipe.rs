@@ -13,7 +13,7 @@ use zerocopy::IntoBytes;
 
 use super::Garbled;
 use super::frame::{SEGMENT, Segment};
-use crate::link::{Client, Lane, Reach, Slot, Small, client_on};
+use crate::link::{Client, Lane, Slot, Small, client_on};
 use crate::sys::{self, Mutex};
 
 /// The most bytes that an end holds unread, and so the other's credit.
@@ -163,10 +163,6 @@ impl Lane for PipeLane {
         size <= size_of::<Slot>()
     }
 
-    fn fetch(&self, small: &mut Small) -> bool {
-        self.receive(&mut small.slot)
-    }
-
     fn has_mail(&self) -> bool {
         self.pipe.has_slot.load(Relaxed) && (!self.is_paced || self.has_room())
     }
@@ -177,14 +173,6 @@ impl Lane for PipeLane {
     fn complain(&self) {
         self.pipe.has_complaint.store(true, Relaxed);
         self.notify();
-    }
-
-    fn reach(&self) -> Reach {
-        Box::new(|_| None)
-    }
-
-    fn borrow(&self, _: u32, _: usize) -> Option<&[u8]> {
-        None
     }
 
     fn into_client(self: Box<Self>) -> Box<dyn Client> {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
-use codelet_objects::link::{Client, Lane, Reach, Slot, Small, client_on};
+use codelet_objects::link::{Client, Lane, Slot, Small, client_on};
 use codelet_objects::{Directory, Owner, Roster, Setup, SystemEntry};
 
 use crate::ledger::{IMAGE, Ledger, site};
@@ -38,19 +38,7 @@ impl Lane for Script {
         self.send(&small.slot, false)
     }
 
-    fn fetch(&self, small: &mut Small) -> bool {
-        self.receive(&mut small.slot)
-    }
-
     fn set_polling(&self, _: bool) {}
-
-    fn reach(&self) -> Reach {
-        Box::new(|_| None)
-    }
-
-    fn borrow(&self, _: u32, _: usize) -> Option<&[u8]> {
-        None
-    }
 
     fn into_client(self: Box<Self>) -> Box<dyn Client> {
         client_on(self)

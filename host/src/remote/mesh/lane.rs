@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use codelet_objects::Epoch;
-use codelet_objects::link::{Client, Lane, Reach, Slot, Small, client_on};
+use codelet_objects::link::{Client, Lane, Slot, Small, client_on};
 use zerocopy::IntoBytes;
 
 use super::pipes::{BATCH, Era, Key, Signal};
@@ -159,11 +159,6 @@ impl Lane for NetLane {
     }
 
     #[inline]
-    fn fetch(&self, small: &mut Small) -> bool {
-        self.receive(&mut small.slot)
-    }
-
-    #[inline]
     fn has_mail(&self) -> bool {
         self.taken.get() < self.mail.borrow().len()
             || (self.keenness.get() > 0 || self.signal.has_mail.load(Relaxed)) && self.collect()
@@ -174,14 +169,6 @@ impl Lane for NetLane {
         if self.is_polling.replace(is_polling) && !is_polling && self.keenness.get() > 0 {
             self.link.porter.set_driven(false);
         }
-    }
-
-    fn reach(&self) -> Reach {
-        Box::new(|_| None)
-    }
-
-    fn borrow(&self, _: u32, _: usize) -> Option<&[u8]> {
-        None
     }
 
     fn into_client(self: Box<Self>) -> Box<dyn Client> {
