@@ -143,7 +143,9 @@ pub enum Outcome {
 
 impl Letter {
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_vec(self).expect("a letter can be encoded")
+        let mut bytes = Vec::with_capacity(64);
+        postcard::to_extend(self, &mut bytes).expect("a letter can be encoded");
+        bytes
     }
 
     /// The letter, and the bytes that follow it.
