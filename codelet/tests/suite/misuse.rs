@@ -59,11 +59,17 @@ fn errors(source: &Path, dependencies: &[PathBuf], library: &Path) -> String {
 
 #[test]
 fn misuse_is_a_compile_error_at_the_users_line() {
-    let library = example_common::testing::newest_built("codelet", "libcodelet-", "rlib");
-    // Each crate has been built in a directory of its own.
+    // Each crate has been built in `build/PACKAGE/HASH/out`, as this test has.
+    let test = env::current_exe().unwrap();
     let list = |directory: PathBuf| fs::read_dir(directory).unwrap().map(|it| it.unwrap().path());
-    let packages = list(library.ancestors().nth(4).unwrap().into()).filter(|it| it.is_dir());
-    let dependencies = Vec::from_iter(packages.flat_map(list).map(|unit| unit.join("out")));
+    let packages = list(test.ancestors().nth(4).unwrap().into()).filter(|it| it.is_dir());
+    let outputs = packages.flat_map(list).map(|unit| unit.join("out"));
+    let dependencies = Vec::from_iter(outputs.filter(|it| it.is_dir()));
+    let is_ours =
+        |path: &PathBuf| path.file_name().unwrap().to_string_lossy().starts_with("libcodelet-");
+    let built = |path: &PathBuf| path.metadata().and_then(|file| file.modified()).unwrap();
+    let libraries = dependencies.iter().flat_map(|directory| files_in(directory, "rlib"));
+    let library = libraries.filter(is_ours).max_by_key(built).unwrap();
     let sources = Vec::from_iter(files_in(Path::new("tests/misuse"), "rs"));
     assert!(!sources.is_empty());
     for source in sources {

@@ -45,19 +45,3 @@ pub fn mpirun(ranks: usize, program: impl AsRef<OsStr>) -> Command {
     command.arg("--allow-run-as-root").arg(program);
     command
 }
-
-/// The latest file of a package's that Cargo has built beside the running test, whose name starts
-/// and ends so.
-pub fn newest_built(package: &str, start: &str, extension: &str) -> std::path::PathBuf {
-    let list = |directory: std::path::PathBuf| {
-        std::fs::read_dir(directory).into_iter().flatten().map(|entry| entry.unwrap().path())
-    };
-    let test = std::env::current_exe().unwrap();
-    let all = test.ancestors().find(|directory| directory.ends_with("build")).unwrap();
-    let files = list(all.join(package)).flat_map(|unit| list(unit.join("out")));
-    let files = files.filter(|file| {
-        let name = file.file_name().unwrap().to_string_lossy();
-        name.starts_with(start) && file.extension().is_some_and(|own| own == extension)
-    });
-    files.max_by_key(|file| file.metadata().unwrap().modified().unwrap()).unwrap()
-}

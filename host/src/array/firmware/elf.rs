@@ -72,7 +72,10 @@ impl Program {
     /// What it takes of the board that it was opened for.
     pub fn sizes(&self, board: &Board) -> Sizes {
         let file = File::parse(&*self.elf).expect("it was read when it was opened");
-        let is_loaded = |section: &object::Section<'_, '_>| matches!(section.flags(), SectionFlags::Elf { sh_flags, .. } if sh_flags.contains(object::elf::SHF_ALLOC));
+        let is_loaded = |section: &object::Section<'_, '_>| match section.flags() {
+            SectionFlags::Elf { sh_flags, .. } => sh_flags.contains(object::elf::SHF_ALLOC),
+            _ => false,
+        };
         let (mut sizes, sections) = (Sizes::default(), || file.sections().filter(is_loaded));
         for section in sections() {
             *match section.kind() {
