@@ -80,10 +80,13 @@ pub fn join(image: &'static Image, dma: &'static dyn Dma) -> &'static Unit {
     if heap_end <= start {
         arch::stop();
     }
+    // Once it has the identity, the host rings any core that is silent, which starts that one early.
+    static IS_DIVIDED: spin::Once = spin::Once::new();
     if core == 0 {
-        // SAFETY: the linker script leaves this RAM free, and no other core has started.
-        unsafe { heap::divide(start..heap_end, layout.units) };
+        // SAFETY: the linker script leaves this RAM free, and every other core waits for this.
+        IS_DIVIDED.call_once(|| unsafe { heap::divide(start..heap_end, layout.units) });
     }
+    IS_DIVIDED.wait();
     let local = NonNull::new(ptr::with_exposed_provenance_mut(end - (core + 1) * size));
     let local = local.filter(|_| size > 0).map(|local| NonNull::slice_from_raw_parts(local, size));
     let port = Port::open(window, layout, Endpoint::unit(core), Doorbells);

@@ -54,6 +54,19 @@ fn a_unit_restarts_a_hundred_times_and_nothing_of_an_old_life_reaches_a_new_one(
     }
 }
 
+/// The host rings a hart that is silent, and so may start it while hart 0 is still setting up.
+#[test]
+fn every_hart_of_a_board_comes_back_from_each_restart() {
+    let universe = start_prebuilt("qemu-riscv64:8");
+    let harts = Vec::from_iter(universe.planes().skip(1));
+    for life in 0..20 {
+        restart(&harts[7]);
+        harts
+            .iter()
+            .for_each(|hart| assert_eq!(Counter::new_on(hart, life).get().wait(), Ok(life)));
+    }
+}
+
 #[test]
 fn every_system_reaches_one_that_has_restarted_and_is_reached_by_it() {
     let universe = start_prebuilt("threads:1,process:2,qemu-riscv64:2,process:1");
