@@ -124,7 +124,7 @@ impl<const WORDS: usize> Caller for Client<WORDS> {
 }
 
 fn run<const WORDS: usize>(load: Load, in_flight: usize) -> Result<()> {
-    if env::args().nth(2).is_some() {
+    if env::args().next_back().is_some_and(|last| last == "owner") {
         return Topics::<WORDS>::open(parent_id(), in_flight)?.serve();
     }
     println!("{}", Topics::<WORDS>::open(process::id(), in_flight)?.measure(load)?);
