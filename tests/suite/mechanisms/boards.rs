@@ -67,7 +67,8 @@ fn an_array_steals_a_procedures_kernel_from_a_busy_thread_but_never_a_closure() 
     graph.procedure(|inner| {
         let place = inner.buffer(vec![0]);
         let kernel = inner.add(locate::task(0, place));
-        inner.estimate(kernel, Duration::ZERO);
+        // Long enough to try a board for.
+        inner.estimate(kernel, Duration::from_millis(5));
         inner.add_with(place.read(), |place| result.store(place[0], SeqCst));
         for progress in vec![inner.progress(); 3] {
             // The procedure itself is the first task to be counted.

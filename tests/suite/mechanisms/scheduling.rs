@@ -204,3 +204,19 @@ fn a_board_that_has_proved_slow_at_a_kernel_is_not_given_it() {
     });
     assert!(is_left_out);
 }
+
+#[test]
+fn a_board_is_not_tried_in_a_run_that_is_too_short_to_repay_that() {
+    // It is tried if the thread seems stuck, as one that has lost its core does.
+    let is_left_out = (0..40).any(|_| {
+        let universe = start(&prebuilt("threads:1,qemu-riscv64:1"));
+        let mut graph = universe.graph();
+        let places = graph.zeroed(4);
+        graph.instances(4, |instance| locate::task(0, instance.part(places)));
+        let busy = graph.add(|| thread::sleep(Duration::from_millis(1)));
+        graph.priority(busy, 1);
+        let board = &graph.run().unwrap().subsystems[1];
+        board.tasks + board.recalls == 0
+    });
+    assert!(is_left_out);
+}

@@ -104,9 +104,15 @@ impl Service<'_> {
             return in_hand == 0
                 && (are_threads_stuck || is_affordable && on_thread >= Some(SHORTEST));
         }
+        // Trying a board can hold a run up for a pause, so the threads must have several times that to do.
+        let backlog = || on_thread.or(estimate).unwrap_or(0.0) * self.seat.backlog_per_thread();
+        let is_short = || backlog() as Nanos + runtime.effort_so_far().busy < WAIT_SHARE * PAUSE;
+        let is_process = self.blueprint.array.kind.is_process();
+        if here.is_none() && !is_process && !are_threads_stuck && is_short() {
+            return false;
+        }
         let Some((on_thread, slowness)) = on_thread.zip(slowness) else {
-            let is_harmless = self.blueprint.array.kind.is_process()
-                || estimate.is_some_and(|nanos| nanos <= GRACE as f32);
+            let is_harmless = is_process || estimate.is_some_and(|nanos| nanos <= GRACE as f32);
             let most = if is_harmless { self.blueprint.layout.units } else { spare_cores };
             let has_room = here.is_some() || in_hand < most;
             return has_room && (are_threads_stuck || spare_cores > 0 && slowness.is_none());
